@@ -1,0 +1,3 @@
+from lobewise_cli.main import main
+
+main()

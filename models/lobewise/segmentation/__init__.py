@@ -1,0 +1,1 @@
+"""Lungs, lobes and lesions from Dense V-Nets."""

@@ -1,0 +1,1 @@
+"""DICOM or NIfTI to a checked volume in HU, and resampling."""

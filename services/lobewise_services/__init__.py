@@ -1,0 +1,1 @@
+"""Settings, the store, the DICOM listener and delivery."""
