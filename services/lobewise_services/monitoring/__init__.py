@@ -1,0 +1,1 @@
+"""The state of the whole service, read from the database that every role shares."""

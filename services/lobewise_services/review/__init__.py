@@ -1,0 +1,1 @@
+"""What a reader sees and changes, and the cohort that their work adds up to."""

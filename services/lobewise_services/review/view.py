@@ -1,0 +1,81 @@
+"""The chest as the browser shows it: the analysis grid, stored so that any slice is a cheap read.
+
+A voxel is 16 bits: 11 of Hounsfield units above air, then 3 of lobe, then 2 of lesion class.
+"""
+
+import json
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from lobewise.errors import DeclinedError
+from lobewise.segmentation.result import Segmentation
+from lobewise.volume.grid import AIR_HU, Grid, Mask, bounding_box
+
+FORMAT_VERSION = 1
+LOBE_SHIFT = 11
+LESION_SHIFT = 14
+_VOXELS = "voxels.npy"
+_GEOMETRY = "view.json"
+
+
+class Plane(StrEnum):
+    AXIAL = "axial"
+    CORONAL = "coronal"
+    SAGITTAL = "sagittal"
+
+
+def save_view(folder: Path, segmentation: Segmentation) -> None:
+    """Store what the viewer needs. The geometry goes last, so a view that has one is whole."""
+    image = segmentation.image
+    voxels = np.empty(image.hu.shape, "<u2")
+    for z, hu in enumerate(image.hu):
+        voxels[z] = np.rint(np.clip(hu, AIR_HU, AIR_HU + 2**LOBE_SHIFT - 1)) - AIR_HU
+        voxels[z] |= segmentation.lobes[z].astype(np.uint16) << LOBE_SHIFT
+        voxels[z] |= segmentation.lesions[z].astype(np.uint16) << LESION_SHIFT
+    folder.mkdir(parents=True, exist_ok=True)
+    np.save(folder / _VOXELS, voxels)
+    geometry = {"format_version": FORMAT_VERSION, "affine": image.grid.affine.tolist()}
+    (folder / _GEOMETRY).write_text(json.dumps(geometry))
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    voxels: NDArray[np.uint16]
+    grid: Grid
+
+    @classmethod
+    def from_folder(cls, folder: Path) -> Self:
+        """Map a stored view. Raises FileNotFoundError once its images have been removed."""
+        geometry = json.loads((folder / _GEOMETRY).read_text())
+        voxels = np.load(folder / _VOXELS, mmap_mode="r")
+        return cls(voxels, Grid(voxels.shape, np.array(geometry["affine"])))
+
+    def slice(self, plane: Plane, index: int) -> NDArray[np.uint16]:
+        """One slice as radiologists hang it: head or front up, the right or the front at left."""
+        axis = list(Plane).index(plane)
+        if not 0 <= index < self.voxels.shape[axis]:
+            raise DeclinedError(f"there are only {self.voxels.shape[axis]} {plane} slices")
+        picture = np.moveaxis(self.voxels, axis, 0)[index]
+        return np.ascontiguousarray(picture if plane is Plane.AXIAL else picture[::-1])
+
+    def lesions(self) -> Mask:
+        return (self.voxels >> LESION_SHIFT).astype(np.uint8)
+
+    def lesion_at(self, index_xyz: tuple[int, int, int]) -> NDArray[np.bool_]:
+        """The connected lesion, of both classes, that holds a voxel."""
+        voxel = index_xyz[::-1]
+        inside = all(0 <= i < size for i, size in zip(voxel, self.voxels.shape, strict=True))
+        if not inside or not self.voxels[voxel] >> LESION_SHIFT:
+            raise DeclinedError("there is no lesion at that point")
+        lesion = np.asarray(self.voxels >= 1 << LESION_SHIFT)
+        box = bounding_box(lesion)
+        pieces, _ = ndimage.label(lesion[box], np.ones((3, 3, 3)))
+        in_box = tuple(i - part.start for i, part in zip(voxel, box, strict=True))
+        lesion[box] = pieces == pieces[in_box]
+        return lesion
