@@ -1,0 +1,182 @@
+"""Every setting, from `LOBEWISE_*` variables and then the TOML file that `LOBEWISE_CONFIG` names."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FilePath,
+    HttpUrl,
+    IPvAnyNetwork,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import (
+    BaseSettings,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+    TomlConfigSettingsSource,
+)
+
+from lobewise.errors import DeclinedError
+
+# PS3.5 6.2: up to 16 printable ASCII characters, without a backslash.
+AETitle = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[ -\[\]-~]{1,16}$")]
+Port = Annotated[int, Field(ge=1, le=65535)]
+Form = Literal["seg", "sr", "pdf"]
+EVERY_SITE = "*"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Caller(Section):
+    """A DICOM node that may store from another machine."""
+
+    ae_title: AETitle
+    address: IPvAnyNetwork
+    site: str | None = None
+
+
+class Trust(Section):
+    """TLS towards a destination: whom to trust (else the system's authorities), and who we are."""
+
+    ca_file: FilePath | None = None
+    cert_file: FilePath | None = None
+    key_file: FilePath | None = None
+
+
+class BaseDestination(Section):
+    name: str = Field(pattern=r"^[\w.-]{1,64}$")
+    site: str = Field(min_length=1)
+    tls: Trust | None = None
+    timeout_s: PositiveFloat = 30
+
+
+class DicomDestination(BaseDestination):
+    kind: Literal["dicom"]
+    ae_title: AETitle
+    host: str
+    port: Port
+    forms: tuple[Form, ...] = Field(("seg", "sr", "pdf"), min_length=1)
+
+
+class StowDestination(BaseDestination):
+    kind: Literal["stow"]
+    url: HttpUrl
+    authorization: SecretStr | None = None
+    forms: tuple[Form, ...] = Field(("seg", "sr", "pdf"), min_length=1)
+
+
+class WebhookDestination(BaseDestination):
+    kind: Literal["webhook"]
+    url: HttpUrl
+    secret: SecretStr = Field(min_length=16)
+
+
+Destination = Annotated[
+    DicomDestination | StowDestination | WebhookDestination, Field(discriminator="kind")
+]
+
+
+class Settings(BaseSettings):
+    """docs/operations.md says what each one does."""
+
+    model_config = SettingsConfigDict(env_prefix="LOBEWISE_", env_ignore_empty=True, frozen=True)
+
+    data_dir: Path = Path("lobewise-data")
+    database_url: SecretStr | None = None
+    broker_url: SecretStr | None = None
+    log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+
+    ae_title: AETitle = "LOBEWISE"
+    dicom_host: str = "127.0.0.1"
+    dicom_port: Port = 11112
+    callers: tuple[Caller, ...] = ()
+    dicom_tls_cert_file: FilePath | None = None
+    dicom_tls_key_file: FilePath | None = None
+    dicom_tls_client_ca_file: FilePath | None = None
+
+    http_host: str = "127.0.0.1"
+    http_port: Port = 8000
+    http_tls_cert_file: FilePath | None = None
+    http_tls_key_file: FilePath | None = None
+    trusted_proxies: str = "127.0.0.1"
+    api_token: SecretStr | None = None
+
+    max_instance_mb: PositiveInt = 2048
+    max_decoded_mb: PositiveInt = 4096
+    max_series_slices: PositiveInt = 5000
+    max_associations: PositiveInt = 64
+    min_free_disk_mb: int = Field(1024, ge=0)
+
+    settle_s: PositiveFloat = 1
+    quiet_s: float = Field(20, ge=1)
+    lease_s: float = Field(60, ge=2)
+    max_attempts: PositiveInt = 3
+    analysis_timeout_s: PositiveFloat = 1800
+    retention_days: PositiveFloat = 30
+
+    device: str | None = None
+    networks_dir: Path | None = None
+    models_dir: Path | None = None
+    prevalence: float | None = Field(None, gt=0, lt=1)
+
+    destinations: tuple[Destination, ...] = ()
+    delivery_backoff_s: PositiveFloat = 5
+    delivery_give_up_hours: PositiveFloat = 72
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        config = os.environ.get("LOBEWISE_CONFIG") or None
+        if config and not Path(config).is_file():
+            raise DeclinedError(f"LOBEWISE_CONFIG names {config}, which is not a file")
+        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls, config)
+
+    @model_validator(mode="after")
+    def check_together(self) -> Self:
+        names = [destination.name for destination in self.destinations]
+        if len(set(names)) < len(names):
+            raise ValueError("two destinations have the same name")
+        if not self.dicom_tls_cert_file and (
+            self.dicom_tls_key_file or self.dicom_tls_client_ca_file
+        ):
+            raise ValueError("DICOM TLS needs dicom_tls_cert_file")
+        if self.http_tls_key_file and not self.http_tls_cert_file:
+            raise ValueError("HTTPS needs http_tls_cert_file")
+        return self
+
+    def destinations_of(self, site: str) -> list[Destination]:
+        return [each for each in self.destinations if each.site in (site, EVERY_SITE)]
+
+
+def load_settings(**overrides: Any) -> Settings:
+    """Read the settings. Overrides that are None are left to the environment."""
+    try:
+        return Settings(**{name: value for name, value in overrides.items() if value is not None})
+    except ValidationError as error:
+        # Only the place and the rule: the value may be a password.
+        faults = [
+            f"{'.'.join(map(str, fault['loc'])) or 'settings'}: {fault['msg']}"
+            for fault in error.errors()
+        ]
+        raise DeclinedError(f"invalid setting {'; '.join(faults)}") from None
+    except (SettingsError, tomllib.TOMLDecodeError) as error:
+        raise DeclinedError(f"the settings cannot be read: {error}") from None

@@ -1,0 +1,83 @@
+"""Where things lie in the data folder, and how they get there durably.
+
+studies/ab/abcd.../images/DIGEST.dcm            as received, named by a digest of its UID
+                  /replaced/                     files that a sender has mended since
+                  /corrections/                  readers' masks
+                  /analyses/NAME/                masks, features, SEG; `view/` for the browser
+                  /versions/N/                   the SR and the PDF of one report version
+spool/                                           files still being written
+"""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class StudyFolder:
+    path: Path
+
+    @property
+    def images(self) -> Path:
+        return self.path / "images"
+
+    @property
+    def replaced(self) -> Path:
+        return self.path / "replaced"
+
+    @property
+    def corrections(self) -> Path:
+        return self.path / "corrections"
+
+    @property
+    def analyses(self) -> Path:
+        return self.path / "analyses"
+
+    def analysis(self, name: str) -> Path:
+        return self.analyses / name
+
+    def view(self, analysis: str) -> Path:
+        return self.analysis(analysis) / "view"
+
+    def version(self, number: int) -> Path:
+        return self.path / "versions" / str(number)
+
+
+def name_for(uid: str) -> str:
+    """A file name that holds nothing of what a sender wrote."""
+    return sha256(uid.encode()).hexdigest()[:32]
+
+
+def flush(path: Path) -> None:
+    """Force a file's bytes, or a folder's names, onto the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_folder(path: Path) -> None:
+    """Create a folder and its parents so that they outlast a power cut."""
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+        flush(path.parent)
+
+
+def remove_folder(path: Path) -> None:
+    with suppress(FileNotFoundError):
+        shutil.rmtree(path)
+
+
+@contextmanager
+def locked(path: Path, wait: bool = True) -> Iterator[None]:
+    """Hold a lock that the system lets go if this process dies. BlockingIOError unless `wait`."""
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield
