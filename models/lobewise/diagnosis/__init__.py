@@ -1,0 +1,1 @@
+"""Diagnostic models: their files, applying them, and (in `fitting`) fitting and validating them."""
