@@ -10,7 +10,7 @@ from difflib import get_close_matches
 from enum import StrEnum
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from lobewise.anatomy import Lobe
 from lobewise.errors import DeclinedError
@@ -33,7 +33,8 @@ class Sign(BaseModel):
     value: Value = None
     source: Source = Source.UNKNOWN
     evidence: str | None = None
-    key_slice: int | None = None
+    key_slice: int | None = Field(default=None, description="The slice that shows it best.")
+    point_mm: tuple[float, float, float] | None = Field(default=None, description="Where, in LPS.")
 
 
 class Kind(StrEnum):
