@@ -1,0 +1,1 @@
+"""What the masks show: burden per lobe, separate lesions and CT signs."""

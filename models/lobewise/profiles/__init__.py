@@ -1,0 +1,1 @@
+"""The features that a study yields, for each kind of diagnostic model."""

@@ -1,0 +1,186 @@
+"""The report. Every other form (SR, PDF, pages) is drawn from this one."""
+
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, time
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+from lobewise.anatomy import Lobe
+from lobewise.diagnosis.scores import Scores
+from lobewise.signs import Sign, Value
+
+NOTICE = "Research software, not a medical device."
+NOT_ASSESSED = (
+    "Embolism, pneumothorax and nodules were not assessed, "
+    "and opacities may include tumour or collapse."
+)
+
+PointMm = Annotated[tuple[float, float, float], Field(description="DICOM's LPS millimetres.")]
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Status(StrEnum):
+    PRELIMINARY = "preliminary"
+    VERIFIED = "verified"
+
+
+class Patient(_Frozen):
+    """As the images give it. What they leave out is null."""
+
+    id: str | None = None
+    issuer: str | None = None
+    name: str | None = None
+    birth_date: date | None = None
+    sex: str | None = None
+    age_years: float | None = None
+
+
+class Study(_Frozen):
+    accession_number: str | None = None
+    description: str | None = None
+    performed_on: date | None = None
+    performed_at: time | None = None
+
+
+class Series(_Frozen):
+    """The images that were analysed."""
+
+    description: str | None = None
+    slice_count: int
+    slice_thickness_mm: float
+    contrast: bool = False
+
+
+class Burden(_Frozen):
+    """How much of one lobe, or of both lungs, is lesion."""
+
+    volume_ml: float
+    lesion_ml: float
+    lesion_percent: float | None = Field(description="Null if the scan misses much of the lungs.")
+    ground_glass_ml: float
+    consolidation_ml: float
+    severity_score: int | None = Field(description="0-5 for a lobe, 0-25 for the lungs.")
+
+
+class Lobes(_Frozen):
+    """A lobe that was not found has no volume, and a null percentage and score."""
+
+    left_upper: Burden
+    left_lower: Burden
+    right_upper: Burden
+    right_middle: Burden
+    right_lower: Burden
+
+    def items(self) -> Iterator[tuple[Lobe, Burden]]:
+        return ((lobe, getattr(self, lobe.key)) for lobe in Lobe)
+
+
+class SeparateLesion(_Frozen):
+    """One connected lesion."""
+
+    id: int = Field(description="1 is the largest. Ids hold within one mask only.")
+    lobe: str = Field(description="The lobe that holds most of it.")
+    volume_ml: float
+    ground_glass_ml: float
+    consolidation_ml: float
+    mean_hu: float
+    rounded: bool
+    point_mm: PointMm = Field(description="A point inside it, in DICOM's LPS millimetres.")
+
+
+class KeySlice(_Frozen):
+    """An axial level worth a look."""
+
+    caption: str
+    point_mm: PointMm
+    slice_index: int = Field(description="From 0, along the third axis of the input's grid.")
+    sign: str | None = Field(default=None, description="The suggested sign that it shows.")
+
+
+class ReaderInput(_Frozen):
+    """What a reader has said. Later automatic versions keep it."""
+
+    signs: dict[str, Value] = Field(default={}, description="Null makes a sign unknown.")
+    clinical: dict[str, Value] = {}
+    conclusion: int | None = Field(default=None, description="Schuster's five levels.")
+
+
+class Predecessor(_Frozen):
+    """The version that this one replaces, and with it every version from 1 on."""
+
+    version: int
+    reason: str
+
+
+class Verification(_Frozen):
+    name: str
+    at: AwareDatetime
+    organization: str | None = None
+
+
+class BurdenChange(_Frozen):
+    """This study minus the previous one. Null where either lacks the figure."""
+
+    lesion_ml: float | None
+    lesion_percent: float | None
+    ground_glass_ml: float | None
+    consolidation_ml: float | None
+    severity_score: int | None
+
+
+class Change(_Frozen):
+    """The difference from the patient's previous study."""
+
+    study_instance_uid: str | None
+    performed_on: date | None
+    days: int | None
+    previous: Burden
+    lungs: BurdenChange
+    lobes: dict[str, BurdenChange]
+    caveats: tuple[str, ...] = ()
+
+
+class Provenance(_Frozen):
+    software_version: str
+    networks: dict[str, str] = Field(description="The version of each segmentation network.")
+    diagnosis_models: dict[str, str] = Field(description="The version of each diagnostic model.")
+    device: str
+    spacing_mm: float
+    smoothing_sigma_mm: float
+    mask_corrected: bool = Field(default=False, description="A reader changed the lesion mask.")
+    timings_s: dict[str, float] = Field(description="Seconds by stage.")
+
+
+class Report(_Frozen):
+    """One version of the findings on one study. The UIDs are null for a NIfTI file."""
+
+    schema_version: Literal[1] = 1
+    version: int = 1
+    status: Status = Status.PRELIMINARY
+    created_at: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
+    study_instance_uid: str | None = None
+    series_instance_uid: str | None = None
+    notice: str = NOTICE
+    patient: Patient = Patient()
+    study: Study = Study()
+    series: Series
+    coverage: Literal["whole", "sliver_missing", "partial"]
+    lungs: Burden
+    lobes: Lobes
+    lesions: tuple[SeparateLesion, ...] = Field(description="Largest first, without specks.")
+    key_slices: tuple[KeySlice, ...]
+    signs: dict[str, Sign] = Field(description="Every sign, with the reader's word on top.")
+    automatic_signs: dict[str, Sign] = Field(description="What was measured or suggested.")
+    reader: ReaderInput = ReaderInput()
+    scores: Scores
+    not_assessed: str = NOT_ASSESSED
+    warnings: tuple[str, ...] = ()
+    change: Change | None = None
+    predecessor: Predecessor | None = None
+    verification: Verification | None = None
+    provenance: Provenance
