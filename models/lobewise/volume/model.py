@@ -1,11 +1,15 @@
 """A CT volume."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lobewise.volume.grid import Grid
+
+if TYPE_CHECKING:
+    from lobewise.volume.source import Source
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,3 +19,4 @@ class Volume:
     hu: NDArray[np.int16] | NDArray[np.float32]
     grid: Grid
     warnings: tuple[str, ...] = ()
+    source: "Source | None" = None  # None unless read from DICOM

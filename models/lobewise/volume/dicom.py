@@ -1,0 +1,113 @@
+"""One DICOM series to a volume in HU."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lobewise.errors import DeclinedError
+from lobewise.volume.elements import PIXEL_DATA, NotDicomError, map_file, walk
+from lobewise.volume.grid import AIR_HU
+from lobewise.volume.header import InstanceHeader, read_header
+from lobewise.volume.hounsfield import check_and_clear_padding, to_int16
+from lobewise.volume.model import Volume
+from lobewise.volume.pixels import Frames
+from lobewise.volume.source import Source
+from lobewise.volume.stack import Slice, Stack, build_stack
+
+_THREADS = min(os.cpu_count() or 1, 8)
+
+
+def read_series(files: Iterable[Path]) -> Volume:
+    """The volume of one series' files, given in any order."""
+    headers, warnings = read_headers(files)
+    if len({header.series_instance_uid for header in headers.values()}) > 1:
+        raise DeclinedError("The files belong to more than one series.")
+    return load_series(headers, warnings)
+
+
+def read_headers(files: Iterable[Path]) -> tuple[dict[Path, InstanceHeader], list[str]]:
+    """The headers of the files that are sound DICOM, and a warning about broken ones."""
+    headers, faults = {}, []
+    for path in sorted(files):
+        try:
+            headers[path] = read_header(path)
+        except NotDicomError:
+            continue
+        except DeclinedError as error:
+            faults.append(str(error))
+    if not headers:
+        raise DeclinedError(faults[0] if faults else "No DICOM file was found.")
+    if faults:
+        return headers, [f"Files that could not be read were left out ({len(faults)}). {faults[0]}"]
+    return headers, []
+
+
+def load_series(headers: dict[Path, InstanceHeader], warnings: Sequence[str] = ()) -> Volume:
+    """Decode a series whose headers have been read."""
+    stack = build_stack(list(headers.values()))
+    hu = _decode(stack, list(headers))
+    check_and_clear_padding(hu)
+    hu = _regular(hu, stack.z)
+    return Volume(hu, stack.grid, (*warnings, *stack.warnings), Source.from_stack(stack))
+
+
+def _decode(stack: Stack, paths: list[Path]) -> NDArray[np.int16]:
+    hu = np.empty((len(stack.slices), *stack.grid.shape_zyx[1:]), np.int16)
+    by_instance = defaultdict(list)
+    for k, s in enumerate(stack.slices):
+        by_instance[s.instance].append(k)
+
+    def open_frames(instance: int) -> Frames:
+        header = stack.slices[by_instance[instance][0]].header
+        assert header.pixels is not None
+        data = walk(map_file(paths[instance]), {PIXEL_DATA}).elements[PIXEL_DATA]
+        return Frames(data, header.transfer_syntax_uid, header.pixels, len(header.frames))
+
+    def fill(k: int, frames: Frames | None) -> None:
+        s = stack.slices[k]
+        hu[k] = _to_hu((frames or open_frames(s.instance))[s.frame_index], s)
+
+    # Threads, since a Celery child may not fork. A multi-frame file is opened once for all of them.
+    with ThreadPoolExecutor(_THREADS) as pool:
+        singles = [slices[0] for slices in by_instance.values() if len(slices) == 1]
+        list(pool.map(fill, singles, [None] * len(singles)))
+        for instance, slices in by_instance.items():
+            if len(slices) > 1:
+                list(pool.map(fill, slices, [open_frames(instance)] * len(slices)))
+    return hu
+
+
+def _to_hu(stored: NDArray[Any], s: Slice) -> NDArray[np.int16]:
+    slope, intercept = s.frame.slope, s.frame.intercept
+    extremes = (int(stored.min()), int(stored.max()), intercept)
+    if slope == 1 and intercept.is_integer() and max(map(abs, extremes)) < 2**14:
+        hu = stored.astype(np.int16) + np.int16(intercept)
+    else:
+        hu = to_int16(stored * slope + intercept)
+    padding = s.header.pixels.padding if s.header.pixels else None
+    if padding and max(value * slope + intercept for value in padding) > AIR_HU:
+        # Such a value may also be tissue, so only its runs from each end of a row are padding.
+        match = (stored >= padding[0]) & (stored <= padding[1])
+        hu[np.logical_and.accumulate(match, axis=1)] = AIR_HU
+        hu[np.logical_and.accumulate(match[:, ::-1], axis=1)[:, ::-1]] = AIR_HU
+    return hu
+
+
+def _regular(hu: NDArray[np.int16], z: NDArray[np.float64]) -> NDArray[np.int16]:
+    """Slices at the fractional places `z`, interpolated to whole ones."""
+    if np.array_equal(z, np.arange(len(hu))):
+        return hu
+    regular = np.empty((round(z[-1]) + 1, *hu.shape[1:]), np.int16)
+    for k, place in enumerate(np.interp(np.arange(len(regular)), z, np.arange(len(hu)))):
+        below, weight = int(place), np.float32(place % 1)
+        if weight:
+            regular[k] = np.rint(hu[below] * (1 - weight) + hu[below + 1] * weight)
+        else:
+            regular[k] = hu[below]
+    return regular
