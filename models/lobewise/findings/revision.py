@@ -82,10 +82,14 @@ def revise(
 
 def supersede(report: Report, previous: Report, reason: str) -> Report:
     """Number a report as the version after `previous`. A signature never carries over."""
+    earlier = previous.predecessor.created_at if previous.predecessor else ()
+    predecessor = Predecessor(
+        version=previous.version, reason=reason, created_at=(*earlier, previous.created_at)
+    )
     return report.model_copy(
         update={
             "version": previous.version + 1,
-            "predecessor": Predecessor(version=previous.version, reason=reason),
+            "predecessor": predecessor,
             "status": Status.PRELIMINARY,
             "verification": None,
             "created_at": datetime.now(UTC),

@@ -115,6 +115,7 @@ class Predecessor(_Frozen):
 
     version: int
     reason: str
+    created_at: tuple[AwareDatetime, ...] = Field(description="Of each earlier version, in order.")
 
 
 class Verification(_Frozen):
