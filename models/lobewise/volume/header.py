@@ -213,7 +213,7 @@ def read_plane(values: Values) -> Plane | None:
 def _describe(file: DicomFile) -> InstanceHeader:
     values = Values.from_file(file)
     text = {field: values.text(keyword) for field, keyword in _TEXT_KEYWORDS.items()}
-    pixels = _read_pixel_format(values)
+    pixels = read_pixel_format(values)
     frames: tuple[Frame, ...] = ()
     if text["sop_class_uid"] in CT_SOP_CLASSES and pixels is None:
         raise DeclinedError("The CT image has no pixel data: the file is truncated or corrupt.")
@@ -241,7 +241,7 @@ def _describe(file: DicomFile) -> InstanceHeader:
 _PER_FRAME_GROUPS = 0x52009230
 
 
-def _read_pixel_format(values: Values) -> PixelFormat | None:
+def read_pixel_format(values: Values) -> PixelFormat | None:
     rows, columns, bits = map(values.binary, ("Rows", "Columns", "BitsAllocated"))
     if not (rows and columns and bits and isinstance(values.elements.get(PIXEL_DATA), memoryview)):
         return None
