@@ -1,0 +1,151 @@
+"""The three families that count groups of equal voxels by grey level i and size j.
+
+A group is a straight run (GLRLM), a connected zone (GLSZM), or a voxel with its equal neighbours
+(GLDM). One neighbour pass finds all three, and one set of formulas describes them.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from lobewise.jit import kernel
+from lobewise.radiomics.counting import EPSILON, tally
+from lobewise.radiomics.levels import Levels
+from lobewise.radiomics.region import Array, Neighbours
+
+FAMILIES = ("glrlm", "glszm", "gldm")
+# Each formula's name in those families.
+NAMES = {
+    "small": ("ShortRunEmphasis", "SmallAreaEmphasis", "SmallDependenceEmphasis"),
+    "large": ("LongRunEmphasis", "LargeAreaEmphasis", "LargeDependenceEmphasis"),
+    "low": ("LowGrayLevelRunEmphasis", "LowGrayLevelZoneEmphasis", "LowGrayLevelEmphasis"),
+    "high": ("HighGrayLevelRunEmphasis", "HighGrayLevelZoneEmphasis", "HighGrayLevelEmphasis"),
+    **{
+        f"{size}_{level.lower()}": tuple(f"{group}{level}GrayLevelEmphasis" for group in groups)
+        for size, groups in (
+            ("small", ("ShortRun", "SmallArea", "SmallDependence")),
+            ("large", ("LongRun", "LargeArea", "LargeDependence")),
+        )
+        for level in ("Low", "High")
+    },
+    "gray_nonuniformity": ("GrayLevelNonUniformity",) * 3,
+    "gray_nonuniformity_normalized": ("GrayLevelNonUniformityNormalized",) * 3,
+    "gray_variance": ("GrayLevelVariance",) * 3,
+    "size_nonuniformity": (
+        "RunLengthNonUniformity",
+        "SizeZoneNonUniformity",
+        "DependenceNonUniformity",
+    ),
+    "size_nonuniformity_normalized": (
+        "RunLengthNonUniformityNormalized",
+        "SizeZoneNonUniformityNormalized",
+        "DependenceNonUniformityNormalized",
+    ),
+    "size_variance": ("RunVariance", "ZoneVariance", "DependenceVariance"),
+    "entropy": ("RunEntropy", "ZoneEntropy", "DependenceEntropy"),
+    "percentage": ("RunPercentage", "ZonePercentage", "DependencePercentage"),
+}
+FORMULAS = np.dtype([(formula, float) for formula in NAMES])
+
+
+def size_features(levels: Levels, neighbours: Neighbours) -> dict[str, Array]:
+    """Records of features by family: one for each direction of the runs, else just one."""
+    rank, gray = levels.rank, levels.gray
+    voxels = len(rank) - 1
+    dependence = np.ones(voxels, np.uint32)
+    zone = np.arange(voxels, dtype=np.uint32)
+    length = np.empty(voxels, np.uint32)
+    runs = np.zeros(len(neighbours.previous), FORMULAS)
+    for previous, record in zip(neighbours.previous, runs, strict=True):
+        _join_equal(rank, previous, length, dependence, zone)
+        _describe(rank, length, gray, record)
+    zones, dependences = np.zeros((2, 1), FORMULAS)
+    _describe(rank, _zone_sizes(zone), gray, zones[0])
+    _describe(rank, dependence, gray, dependences[0])
+    records = (runs[list(neighbours.has_runs)], zones, dependences)
+    return {family: records[n].view(_NAMED[n]) for n, family in enumerate(FAMILIES)}
+
+
+_NAMED = [np.dtype([(names[n], float) for names in NAMES.values()]) for n in range(3)]
+
+
+@kernel
+def _join_equal(
+    rank: Array, previous: Array, length: Array, dependence: Array, zone: Array
+) -> None:
+    """Along one direction, join each voxel to the one before it if their levels are equal.
+
+    Leaves each run's length at its last voxel and 0 at the others, adds to the dependences, and
+    unites zones in a forest whose roots are their first voxels.
+    """
+    # Listed first, without a branch: whether two voxels are equal is close to a coin toss.
+    equal, found = np.empty(len(previous), np.uint32), np.uint32(0)
+    for v in range(len(previous)):
+        length[v] = 1
+        equal[found] = v
+        found = np.uint32(found + (rank[v] == rank[previous[v]]))
+    for v in equal[:found]:
+        u = previous[v]
+        length[v], length[u] = length[u] + 1, 0
+        dependence[v] += 1
+        dependence[u] += 1
+        a, b = zone[zone[v]], zone[zone[u]]
+        while zone[a] != a or zone[b] != b:
+            zone[a], zone[b] = zone[zone[a]], zone[zone[b]]
+            a, b = zone[a], zone[b]
+        zone[v] = zone[u] = zone[max(a, b)] = min(a, b)
+
+
+@kernel
+def _zone_sizes(zone: Array) -> Array:
+    """Each zone's size at its first voxel, and 0 at the others."""
+    sizes = np.zeros(len(zone), np.uint32)
+    for v in range(len(zone)):
+        zone[v] = zone[zone[v]]  # A parent comes earlier, so it already points at the root.
+        sizes[zone[v]] += 1
+    return sizes
+
+
+@kernel(error_model="numpy")
+def _describe(rank: Array, size: Array, gray: Array, f: Any) -> None:
+    """The features of the groups that `size` marks, one voxel for each."""
+    width = 0
+    for v in range(len(size)):
+        width = max(width, size[v] + 1)
+    cells = np.empty(len(size), np.uint64)
+    for v in range(len(size)):
+        cells[v] = rank[v] * width + size[v]
+    keys, counts = tally(cells, len(gray) * width)
+    groups = 0.0
+    for n in range(len(keys)):
+        groups += counts[n] if keys[n] % width else 0.0
+
+    p_gray, p_size = np.zeros(len(gray)), np.zeros(width)
+    mean_gray = mean_size = 0.0
+    for n in range(len(keys)):
+        row, column = divmod(keys[n], width)
+        if column == 0:
+            continue
+        p, i, j = counts[n] / groups, gray[row], float(column)
+        p_gray[row] += p
+        p_size[column] += p
+        mean_gray += p * i
+        mean_size += p * j
+        f.small += p / j**2
+        f.large += p * j**2
+        f.low += p / i**2
+        f.high += p * i**2
+        f.small_low += p / (i * j) ** 2
+        f.small_high += p * (i / j) ** 2
+        f.large_low += p * (j / i) ** 2
+        f.large_high += p * (i * j) ** 2
+        f.entropy -= p * np.log2(p + EPSILON)
+    for row in range(len(gray)):
+        f.gray_nonuniformity_normalized += p_gray[row] ** 2
+        f.gray_variance += p_gray[row] * (gray[row] - mean_gray) ** 2
+    for column in range(width):
+        f.size_nonuniformity_normalized += p_size[column] ** 2
+        f.size_variance += p_size[column] * (column - mean_size) ** 2
+    f.gray_nonuniformity = f.gray_nonuniformity_normalized * groups
+    f.size_nonuniformity = f.size_nonuniformity_normalized * groups
+    f.percentage = groups / len(size)
