@@ -1,4 +1,4 @@
-"""Every setting, from `LOBEWISE_*` variables and then the TOML file that `LOBEWISE_CONFIG` names."""
+"""Every setting: from `LOBEWISE_*` variables, then from the TOML file in `LOBEWISE_CONFIG`."""
 
 import os
 import tomllib
@@ -28,6 +28,7 @@ from pydantic_settings import (
 )
 
 from lobewise.errors import DeclinedError
+from lobewise.volume.limits import MAX_DECODED_BYTES, MAX_SLICES
 
 # PS3.5 6.2: up to 16 printable ASCII characters, without a backslash.
 AETitle = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[ -\[\]-~]{1,16}$")]
@@ -115,8 +116,8 @@ class Settings(BaseSettings):
     api_token: SecretStr | None = None
 
     max_instance_mb: PositiveInt = 2048
-    max_decoded_mb: PositiveInt = 4096
-    max_series_slices: PositiveInt = 5000
+    max_decoded_mb: PositiveInt = MAX_DECODED_BYTES >> 20
+    max_series_slices: PositiveInt = MAX_SLICES
     max_associations: PositiveInt = 64
     min_free_disk_mb: int = Field(1024, ge=0)
 

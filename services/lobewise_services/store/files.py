@@ -44,6 +44,9 @@ class StudyFolder:
     def view(self, analysis: str) -> Path:
         return self.analysis(analysis) / "view"
 
+    def views(self) -> list[Path]:
+        return list(self.analyses.glob("*/view"))
+
     def version(self, number: int) -> Path:
         return self.path / "versions" / str(number)
 

@@ -81,10 +81,14 @@ def expedite(store: Store, uid: str, actor: str) -> None:
         record(session, study, "expedited", "Moved to the front of the queue.", actor)
 
 
-def record_outcome(store: Store, uid: str, outcome: str | None, actor: str) -> None:
-    """Note the final diagnosis, or with None withdraw it."""
+def record_outcome(
+    store: Store, uid: str, outcome: str | None, actor: str, replaces: str | None = None
+) -> None:
+    """Note the final diagnosis, or with None withdraw it. `replaces` is the one last seen."""
     with store.write() as session:
         study = find_study(session, uid, lock=True)
+        if study.outcome != replaces:
+            raise StaleVersionError("someone else has recorded an outcome meanwhile")
         study.outcome, study.outcome_at = outcome, now() if outcome else None
         record(session, study, "outcome", f"Outcome: {outcome or 'withdrawn'}.", actor)
 

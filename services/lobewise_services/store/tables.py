@@ -55,7 +55,8 @@ class Verdict(StrEnum):
     """What a worker found in the pixels of a series whose headers looked usable."""
 
     DECLINED = "declined"
-    CUT_OFF = "cut_off"
+    SLIVER_MISSING = "sliver_missing"
+    PARTIAL = "partial"
 
 
 class DeliveryState(StrEnum):
@@ -180,7 +181,9 @@ class Instance(Base):
     file: Mapped[str] = mapped_column(primary_key=True)  # Relative to the study's images.
     size: Mapped[int]
     modified_ns: Mapped[int]
-    header: Mapped[dict[str, Any] | None]  # None when the file cannot be read.
+    series_uid: Mapped[str]
+    header: Mapped[str | None]  # An InstanceHeader, as JSON.
+    problem: Mapped[str | None]  # Why there is no header.
 
 
 class Series(Base):

@@ -194,7 +194,9 @@ def upgrade() -> None:
         sa.Column("file", sa.Text, nullable=False),
         sa.Column("size", INTEGER, nullable=False),
         sa.Column("modified_ns", INTEGER, nullable=False),
-        sa.Column("header", sa.JSON),
+        sa.Column("series_uid", sa.Text, nullable=False),
+        sa.Column("header", sa.Text),
+        sa.Column("problem", sa.Text),
         sa.ForeignKeyConstraint(
             ["study_id"], ["studies.id"], name="fk_instances_study_id", ondelete="CASCADE"
         ),

@@ -1,0 +1,71 @@
+"""Take what is due to one destination. Each destination has its own thread for this."""
+
+import logging
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from lobewise_services.delivery.queue import has_segmentation, next_due, note_try
+from lobewise_services.delivery.transports import (
+    DeliveryError,
+    send_by_cstore,
+    send_by_stow,
+    send_by_webhook,
+)
+from lobewise_services.settings import Destination, StowDestination, WebhookDestination
+from lobewise_services.store.database import Store
+from lobewise_services.store.forms import form_path
+from lobewise_services.store.studies import find_version
+from lobewise_services.store.tables import Delivery, Study
+
+log = logging.getLogger("lobewise.delivery")
+
+# The SEG goes first, because the SR refers to it.
+FILES = {"seg": "seg.dcm", "sr": "sr.dcm", "pdf": "pdf.dcm"}
+
+
+def deliver_due(store: Store, destination: Destination) -> None:
+    """Stop at the first failure, so that a dead destination is not tried once for each study."""
+    while True:
+        with store.read() as session:
+            due = next_due(session, store.settings, destination)
+        if due is None or not attempt(store, destination, *due):
+            return
+
+
+def attempt(store: Store, destination: Destination, delivery: Delivery, study: Study) -> bool:
+    if destination not in store.settings.destinations_of(study.site):
+        note_try(store, delivery, "the destination now belongs to another site", final=True)
+        return False
+    about = {"destination": destination.name, "study": study.id, "version": delivery.version}
+    error = None
+    try:
+        send(store, destination, delivery, study)
+        log.info("delivered", extra=about)
+    except SQLAlchemyError:
+        raise
+    except DeliveryError as failure:
+        error = str(failure)
+        log.warning("not delivered", extra={**about, "why": error})
+    except Exception as failure:
+        error = f"it could not be sent ({type(failure).__name__}); see the log"
+        log.exception("not delivered", extra=about)
+    note_try(store, delivery, error)
+    return error is None
+
+
+def send(store: Store, destination: Destination, delivery: Delivery, study: Study) -> None:
+    with store.read() as session:
+        version = find_version(session, study, delivery.version)
+        known = {"seg"} if has_segmentation(session, delivery, version.analysis) else set()
+    if isinstance(destination, WebhookDestination):
+        send_by_webhook(destination, delivery.id, version.body)
+        return
+    files = [
+        form_path(store, study.uid, name, delivery.version)
+        for form, name in FILES.items()
+        if form in destination.forms and form not in known
+    ]
+    if files and isinstance(destination, StowDestination):
+        send_by_stow(destination, files)
+    elif files and not isinstance(destination, StowDestination):
+        send_by_cstore(destination, store.settings.ae_title, files)

@@ -1,0 +1,128 @@
+"""One try at one destination: C-STORE, STOW-RS or a signed webhook."""
+
+import hmac
+import socket
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import httpx
+from pydicom import dcmread
+from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pynetdicom import AE, evt
+from pynetdicom.status import code_to_category
+
+from lobewise_services.intake.refusals import Refusal
+from lobewise_services.settings import DicomDestination, StowDestination, Trust, WebhookDestination
+from lobewise_services.tls import client_context
+
+
+class DeliveryError(Exception):
+    """The destination did not take it. The message is ours, and is shown to operators."""
+
+
+def send_by_cstore(destination: DicomDestination, ae_title: str, files: Sequence[Path]) -> None:
+    datasets = [dcmread(file) for file in files]
+    entity = AE(ae_title)
+    entity.connection_timeout = entity.acse_timeout = destination.timeout_s
+    entity.dimse_timeout = entity.network_timeout = destination.timeout_s
+    for dataset in datasets:
+        # Every PACS takes implicit VR, and pynetdicom converts to it when that is all there is.
+        for syntax in (ExplicitVRLittleEndian, ImplicitVRLittleEndian):
+            entity.add_requested_context(dataset.SOPClassUID, syntax)
+
+    def tune(event: Any) -> None:
+        connection = event.assoc.dul.socket.socket
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection.settimeout(destination.timeout_s)  # pynetdicom would send for ever.
+
+    association = entity.associate(
+        destination.host,
+        destination.port,
+        ae_title=destination.ae_title,
+        tls_args=(client_context(destination.tls), destination.host) if destination.tls else None,
+        evt_handlers=[(evt.EVT_CONN_OPEN, tune)],
+    )
+    if not association.is_established:
+        refused = association.is_rejected or association.rejected_contexts
+        raise DeliveryError("the association was refused" if refused else "no connection")
+    try:
+        # A PACS that refuses one kind of object should still get the others.
+        problems = [problem for each in datasets if (problem := store_one(association, each))]
+    finally:
+        association.release()
+    if problems:
+        raise DeliveryError("; ".join(problems))
+
+
+def store_one(association: Any, dataset: Any) -> str | None:
+    kind = dataset.SOPClassUID.name
+    if all(each.abstract_syntax != dataset.SOPClassUID for each in association.accepted_contexts):
+        return f"{kind} is not accepted"
+    answer = association.send_c_store(dataset) if association.is_established else {}
+    if (status := answer.get("Status")) is None:
+        return f"{kind} got no answer"
+    # A duplicate is there from an earlier try, whose answer was lost.
+    if code_to_category(status) in ("Success", "Warning") or status == Refusal.DUPLICATE.value:
+        return None
+    return f"{kind} got status {status:04X}"
+
+
+def send_by_stow(destination: StowDestination, files: Sequence[Path]) -> None:
+    boundary = uuid4().hex
+    headers = {
+        "Content-Type": f'multipart/related; type="application/dicom"; boundary={boundary}',
+        "Accept": "application/dicom+json",
+    }
+    if destination.authorization:
+        headers["Authorization"] = destination.authorization.get_secret_value()
+
+    def parts() -> Iterator[bytes]:
+        for file in files:
+            yield f"--{boundary}\r\nContent-Type: application/dicom\r\n\r\n".encode()
+            yield file.read_bytes()
+            yield b"\r\n"
+        yield f"--{boundary}--\r\n".encode()
+
+    answer = post(destination, headers, b"".join(parts()))
+    # PS3.18 10.5.3: 202 stands for warnings as well as for failures of some instances.
+    if answer.status_code == httpx.codes.ACCEPTED and "00081198" in answer.text:
+        failed = answer.json().get("00081198", {}).get("Value")
+        if failed:
+            raise DeliveryError(f"{len(failed)} of {len(files)} objects were refused")
+
+
+def send_by_webhook(destination: WebhookDestination, delivery_id: int, report: str) -> None:
+    """The time is signed with the body, so that a receiver can turn away a replayed request."""
+    timestamp, body = str(int(time.time())), report.encode()
+    key = destination.secret.get_secret_value().encode()
+    signature = hmac.new(key, f"{timestamp}.".encode() + body, "sha256").hexdigest()
+    headers = {
+        "Content-Type": "application/json",
+        "Lobewise-Delivery": str(delivery_id),
+        "Lobewise-Timestamp": timestamp,
+        "Lobewise-Signature": f"sha256={signature}",
+    }
+    post(destination, headers, body)
+
+
+def post(
+    destination: StowDestination | WebhookDestination, headers: dict[str, str], body: bytes
+) -> httpx.Response:
+    """Redirects and the environment's proxies are not followed: results go where configured."""
+    try:
+        answer = httpx.post(
+            str(destination.url),
+            headers=headers,
+            content=body,
+            timeout=destination.timeout_s,
+            verify=client_context(destination.tls or Trust()),
+            trust_env=False,
+        )
+    except httpx.HTTPError as error:
+        raise DeliveryError(f"no answer ({type(error).__name__})") from error
+    if not answer.is_success:
+        raise DeliveryError(f"HTTP status {answer.status_code}")
+    return answer

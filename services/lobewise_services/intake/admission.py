@@ -1,0 +1,84 @@
+"""Whether an instance may join a study, and the note in the database that something has."""
+
+from dataclasses import dataclass
+from uuid import uuid4
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from lobewise_services.intake.refusals import Refusal, RefusedError
+from lobewise_services.store.database import insert_into
+from lobewise_services.store.journal import record
+from lobewise_services.store.studies import URGENT, find_study, look_again
+from lobewise_services.store.tables import Arrival, Status, Study, now
+
+
+@dataclass(frozen=True)
+class Sender:
+    """Who is storing: an AE title or a token's name.
+
+    `site` stands in for a missing issuer of the patient ID. A `confined` sender may store in no
+    other site.
+    """
+
+    name: str
+    site: str | None = None
+    confined: bool = False
+
+
+def admit(session: Session, sender: Sender, uid: str, tags: dict[str, str]) -> tuple[Study, bool]:
+    """Find or create the study, locked. The flag says that it is new."""
+    site = tags["IssuerOfPatientID"] or sender.site or sender.name
+    if sender.confined and site != sender.site:
+        raise RefusedError(Refusal.NOT_AUTHORIZED, "the patient belongs to another site")
+    known = session.scalar(select(Study).where(Study.uid == uid).with_for_update())
+    if known:
+        return known, False
+    insert = insert_into(session, Study).values(
+        uid=uid,
+        folder=uuid4().hex,
+        site=site,
+        caller=sender.name,
+        patient_id=tags["PatientID"],
+        patient_name=tags["PatientName"],
+        birth_date=tags["PatientBirthDate"],
+        sex=tags["PatientSex"],
+        accession_number=tags["AccessionNumber"],
+        description=tags["StudyDescription"],
+        study_date=tags["StudyDate"],
+        study_time=tags["StudyTime"][:6],
+        priority=URGENT if tags["RequestedProcedurePriority"] in ("STAT", "HIGH") else 0,
+    )
+    # A second association may be creating the same study at this moment.
+    created = session.scalar(insert.on_conflict_do_nothing().returning(Study.id))
+    study = find_study(session, uid, lock=True)
+    if created:
+        record(session, study, "receiving", f"First instance from {sender.name}.")
+    return study, created is not None
+
+
+def mismatch(study: Study, sender: Sender, tags: dict[str, str]) -> str | None:
+    """Why these tags cannot belong to the study that has their study UID, if they cannot."""
+    if tags["PatientID"] != study.patient_id:
+        return "this study UID already belongs to another patient ID"
+    named_site = tags["IssuerOfPatientID"] or sender.site
+    if (named_site or sender.name) == study.site:
+        return None
+    # A dose report often lacks the issuer that the images from the same caller have.
+    if sender.name == study.caller and not tags["IssuerOfPatientID"] and not sender.confined:
+        return None
+    # A scanner and its PACS may both send one study. Nothing says that they are two sites.
+    if named_site is None and study.site == study.caller:
+        return None
+    return "this study UID already belongs to another site"
+
+
+def note_arrival(session: Session, study: Study, transfer: str, urgent: bool) -> None:
+    """Committed before a file gets its name, so that no stored file can go unnoticed."""
+    study.last_received_at = now()
+    study.images_removed_at = None
+    if urgent:
+        study.priority = max(study.priority, URGENT)
+    if study.status is not Status.RUNNING:  # A running worker finds the arrival as it finishes.
+        look_again(study)
+    session.merge(Arrival(study_id=study.id, transfer=transfer, at=now(), closed=False))

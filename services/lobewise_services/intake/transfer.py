@@ -1,0 +1,242 @@
+"""Store what one association or one STOW-RS request brings.
+
+The file is the record of an instance. It gets its final name only once flushed, and a name is
+never taken twice, so the file system alone finds duplicates. The database hears twice a second
+that a study is growing, and the scheduler reads the headers later. That keeps the database off
+the path to each success.
+"""
+
+import logging
+import os
+import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+from uuid import uuid4
+
+from sqlalchemy import select
+from sqlalchemy.exc import SQLAlchemyError
+
+from lobewise_services.intake.admission import Sender, admit, mismatch, note_arrival
+from lobewise_services.intake.identity import Identity, is_broken, read_identity, same_content
+from lobewise_services.intake.negotiation import transfer_syntaxes_for
+from lobewise_services.intake.part import Part, new_buffer
+from lobewise_services.intake.refusals import Refusal, RefusedError
+from lobewise_services.store.database import MEGABYTE, Store
+from lobewise_services.store.files import StudyFolder, flush, make_folder, name_for
+from lobewise_services.store.journal import count, record
+from lobewise_services.store.studies import lock_study
+from lobewise_services.store.tables import Arrival, Series, Status, now
+
+__all__ = ["Receipt", "Sender", "Transfer"]
+
+log = logging.getLogger("lobewise.intake")
+
+NOTE_EVERY_S = 0.5  # Well under the shortest quiet period.
+MEMORY_S = 2.0  # Some senders keep an association for hours, and studies move on meanwhile.
+
+
+@dataclass(frozen=True)
+class Receipt:
+    study_uid: str
+    series_uid: str
+    sop_class_uid: str
+    sop_instance_uid: str
+
+
+@dataclass
+class OpenStudy:
+    """What a transfer remembers of a study between instances."""
+
+    id: int
+    folder: StudyFolder
+    images: Path
+    failed: bool
+    replaceable: bool
+    slices: Counter[str]
+    noted_at: float | None = None
+    used_at: float = 0.0
+
+
+class ErasedError(Exception):
+    """The study was erased while this transfer had it open."""
+
+
+class Transfer:
+    """One sender's visit. Leaving it without an error says that the sender has finished."""
+
+    def __init__(self, store: Store, sender: Sender) -> None:
+        self.store = store
+        self.sender = sender
+        self._id = uuid4().hex
+        self._studies: dict[tuple[str, tuple[bytes, ...]], OpenStudy] = {}
+        self._refusals: Counter[Refusal] = Counter()
+        self._journalled: set[tuple[int, str]] = set()
+        self._noted: set[int] = set()
+        self._urgent = False
+        self._buffer, self._parts = new_buffer(), 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        self.close(finished=error is None)
+
+    def spool(self) -> Part:
+        """Room for the next file. The one before it must have been kept or discarded."""
+        self._parts += 1
+        path = self.store.spool / f"{self._id}-{self._parts}"
+        return Part(self.store, path, self._buffer, self._count_refusal)
+
+    def keep(self, part: Part, study_uid: str | None = None, urgent: bool = False) -> Receipt:
+        """Put a whole Part 10 file in its study. When this returns, the file is on disk."""
+        identity = None
+        self._urgent = urgent
+        content = part.finish()
+        try:
+            identity = read_identity(content)
+            if study_uid not in (None, identity.study_uid):
+                raise RefusedError(Refusal.MISMATCH, "the instance belongs to another study")
+            self._check_format(identity)
+            self._place(part, identity)
+        except RefusedError as refused:
+            if identity:
+                refused.sop_class_uid = identity.sop_class_uid
+                refused.sop_instance_uid = identity.sop_instance_uid
+            self._count_refusal(refused)
+            raise
+        return Receipt(
+            identity.study_uid,
+            identity.series_uid,
+            identity.sop_class_uid,
+            identity.sop_instance_uid,
+        )
+
+    def _count_refusal(self, refused: RefusedError) -> None:
+        if not self._refusals[refused.refusal]:
+            log.warning("instance refused", extra={"sender": self.sender.name, "why": str(refused)})
+        self._refusals[refused.refusal] += 1
+
+    def close(self, finished: bool = True) -> None:
+        """A sender that broke off has not `finished`: its studies wait out the quiet period."""
+        if not self._noted and not self._refusals:
+            return
+        try:
+            with self.store.write() as session:
+                for study_id in sorted(self._noted) if finished else ():
+                    study = lock_study(session, study_id)
+                    if study and (arrival := session.get(Arrival, (study_id, self._id))):
+                        arrival.closed = True
+                        arrival.at = study.last_received_at = now()
+                for refusal in Refusal:
+                    if times := self._refusals[refusal]:
+                        count(session, f"instances_refused:{refusal.name.lower()}", times)
+        except SQLAlchemyError:
+            log.exception("the end of a transfer was not noted; the quiet period applies")
+
+    def _check_format(self, identity: Identity) -> None:
+        limit_mb = self.store.settings.max_decoded_mb
+        if identity.transfer_syntax not in transfer_syntaxes_for(identity.sop_class_uid):
+            raise RefusedError(Refusal.TRANSFER_SYNTAX, "this transfer syntax cannot be decoded")
+        if identity.decoded_bytes > limit_mb * MEGABYTE:
+            raise RefusedError(Refusal.TOO_LARGE, f"the image decodes to over {limit_mb} MB")
+
+    def _place(self, part: Part, identity: Identity) -> None:
+        key = (identity.study_uid, identity.patient)
+        try:
+            study = self._studies.get(key)
+            if not study or time.monotonic() - study.used_at > MEMORY_S:
+                study = self._studies[key] = self._open(identity)
+            self._link(part, identity, study)
+            study.used_at = time.monotonic()
+        except (ErasedError, OSError, SQLAlchemyError) as error:
+            self._studies.pop(key, None)
+            log.exception("an instance could not be stored")
+            raise RefusedError(
+                Refusal.UNAVAILABLE, "the store is unavailable; try again"
+            ) from error
+
+    def _open(self, identity: Identity) -> OpenStudy:
+        tags = identity.study_tags()
+        with self.store.write() as session:
+            study, created = admit(session, self.sender, identity.study_uid, tags)
+            problem = mismatch(study, self.sender, tags)
+            if created:
+                note_arrival(session, study, self._id, self._urgent)
+            sizes = select(Series.uid, Series.instances).where(
+                Series.study_id == study.id, Series.fingerprint != ""
+            )
+            slices = Counter(dict(session.execute(sizes).all()))
+        if problem:
+            raise self._refuse(study.id, Refusal.MISMATCH, problem)
+        folder = self.store.folder(study.folder)
+        if created:
+            self._noted.add(study.id)
+            make_folder(folder.images)
+        return OpenStudy(
+            study.id,
+            folder,
+            folder.images,
+            failed=study.status is Status.FAILED,
+            replaceable=study.replaceable,
+            slices=slices,
+            noted_at=time.monotonic() if created else None,
+        )
+
+    def _link(self, part: Part, identity: Identity, study: OpenStudy) -> None:
+        target = study.images / f"{name_for(identity.sop_instance_uid)}.dcm"
+        if not target.exists():
+            limit = self.store.settings.max_series_slices
+            if study.slices[identity.series_uid] + identity.frames > limit:
+                problem = f"the series has more than {limit} slices"
+                raise self._refuse(study.id, Refusal.TOO_LARGE, problem)
+            self._note(study)
+            with suppress(FileExistsError):  # Another association was a moment quicker.
+                os.link(part.path, target)
+                flush(study.images)
+                study.slices[identity.series_uid] += identity.frames
+                self._note(study)  # In case the disk stalled for a whole quiet period.
+                return
+        if not same_content(part.path, target):
+            self._replace(part.path, target, study)
+        elif study.failed:
+            self._note(study)
+        flush(study.images)
+
+    def _replace(self, new: Path, target: Path, study: OpenStudy) -> None:
+        if not (study.replaceable or is_broken(target)):
+            problem = "this SOP Instance UID is already stored with other content"
+            raise self._refuse(study.id, Refusal.DUPLICATE, problem)
+        self._note(study)
+        self._journal(study.id, "replaced", "Instances came again with other content, now used.")
+        make_folder(study.folder.replaced)
+        os.link(target, study.folder.replaced / f"{uuid4().hex}.dcm")
+        flush(study.folder.replaced)
+        new.replace(target)
+        self._note(study)
+
+    def _note(self, opened: OpenStudy) -> None:
+        if opened.noted_at is not None and time.monotonic() - opened.noted_at < NOTE_EVERY_S:
+            return
+        with self.store.write() as session:
+            study = lock_study(session, opened.id)
+            if study is None:
+                raise ErasedError
+            note_arrival(session, study, self._id, self._urgent)
+        self._noted.add(opened.id)
+        make_folder(opened.images)
+        opened.noted_at = time.monotonic()
+
+    def _refuse(self, study_id: int, refusal: Refusal, problem: str) -> RefusedError:
+        self._journal(study_id, "refused", f"Refused from {self.sender.name}: {problem}.")
+        return RefusedError(refusal, problem)
+
+    def _journal(self, study_id: int, kind: str, detail: str) -> None:
+        """Once a transfer, not once a slice."""
+        if (study_id, detail) not in self._journalled:
+            with self.store.write() as session:
+                if study := lock_study(session, study_id):
+                    record(session, study, kind, detail)
+            self._journalled.add((study_id, detail))

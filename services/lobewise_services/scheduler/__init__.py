@@ -1,0 +1,1 @@
+"""The role that keeps time: completion, the sweeper, delivery and retention."""

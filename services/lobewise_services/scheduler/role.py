@@ -1,0 +1,38 @@
+"""Run the scheduler's chores, each on its own thread so that a slow one delays no other."""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+
+from lobewise_services.broker import make_app
+from lobewise_services.delivery.courier import deliver_due
+from lobewise_services.delivery.queue import fail_unconfigured
+from lobewise_services.lifecycle import beat_until, repeat
+from lobewise_services.scheduler.completion import Completion
+from lobewise_services.scheduler.dispatch import Dispatch
+from lobewise_services.store.database import Store
+from lobewise_services.store.erasure import apply_retention, remove_leftovers
+from lobewise_services.store.files import locked
+
+Chore = tuple[Callable[[], object], float]
+
+
+def run_scheduler(store: Store, stop: threading.Event) -> None:
+    chores: list[Chore] = [
+        (Completion(store).look, 0.1),
+        (Dispatch(store, make_app(store.settings, store.root)).sweep, 0.1),
+        (partial(apply_retention, store), 30),
+        (partial(remove_leftovers, store), 60),
+        (partial(fail_unconfigured, store), 60),
+        *((partial(deliver_due, store, each), 0.25) for each in store.settings.destinations),
+    ]
+    threading.Thread(target=lead, args=(store, chores, stop), daemon=True).start()
+    beat_until(stop, store, "scheduler")
+
+
+def lead(store: Store, chores: list[Chore], stop: threading.Event) -> None:
+    """A second scheduler stands by until the first has gone, so that nothing is sent twice."""
+    with locked(store.root / "scheduler.lock"):
+        for chore, every_s in chores:
+            threading.Thread(target=repeat, args=(chore, every_s, stop), daemon=True).start()
+        threading.Event().wait()

@@ -1,0 +1,81 @@
+"""What to do next with a study, given its series and how long it has been quiet."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import Enum, auto
+
+from sqlalchemy.orm import Session
+
+from lobewise_services.settings import Settings
+from lobewise_services.store.index import series_of
+from lobewise_services.store.studies import find_version
+from lobewise_services.store.tables import ReportVersion, Series, Study, Verdict, now
+
+CUT_OFF = (Verdict.SLIVER_MISSING, Verdict.PARTIAL)  # The lesser loss first.
+
+
+class Action(Enum):
+    WAIT = auto()
+    ANALYZE = auto()
+    KEEP = auto()  # The current report stands.
+    SKIP = auto()
+
+
+@dataclass(frozen=True)
+class Plan:
+    action: Action
+    series: Series | None = None
+    reason: str | None = None
+
+
+def is_quiet(settings: Settings, study: Study) -> bool:
+    return now() - study.last_received_at >= timedelta(seconds=settings.quiet_s)
+
+
+def plan_study(session: Session, settings: Settings, study: Study) -> Plan:
+    current = find_version(session, study) if study.version else None
+    return plan(series_of(session, study), current, is_quiet(settings, study), study.rerun)
+
+
+def plan(ranked: list[Series], current: ReportVersion | None, quiet: bool, rerun: bool) -> Plan:
+    """Before the quiet period is over, only a gap-free stack with whole lungs may go ahead."""
+    best = best_series(ranked)
+    if current and best and best.fingerprint == current.fingerprint:
+        return Plan(Action.ANALYZE, best) if rerun else Plan(Action.KEEP)
+    if current and has_lost_images(ranked, current):
+        reason = "The reported images have been removed. Send the whole study to analyse it again."
+        return Plan(Action.KEEP, reason=reason) if quiet else Plan(Action.WAIT)
+    if best and (quiet or (best.gap_free and best.verdict is None)):
+        return Plan(Action.ANALYZE, best)
+    if not quiet:
+        return Plan(Action.WAIT)
+    return Plan(Action.KEEP if current else Action.SKIP, reason=why_unusable(ranked))
+
+
+def best_series(ranked: list[Series]) -> Series | None:
+    """Headers cannot tell a chest from an abdomen, so a series steps back once its pixels fail."""
+    usable = [each for each in ranked if each.rank is not None]
+    whole = (each for each in usable if each.verdict is None)
+    cut_off = (each for verdict in CUT_OFF for each in usable if each.verdict is verdict)
+    return next(whole, None) or next(cut_off, None)
+
+
+def has_lost_images(ranked: list[Series], current: ReportVersion) -> bool:
+    """After retention, a stray slice must not replace the report on the whole series."""
+    reported = next((each for each in ranked if each.uid == current.series_uid), None)
+    return not (reported and reported.fingerprint and reported.instances >= current.instances)
+
+
+def why_unusable(ranked: list[Series]) -> str:
+    reasons = dict.fromkeys(each.verdict_reason or each.header_reason for each in ranked)
+    return " ".join(["No series can be analysed.", *list(reasons)[:4]])
+
+
+def explain_series(session: Session, study: Study, used_uid: str | None) -> None:
+    """Record why each series was or was not used."""
+    for series in series_of(session, study):
+        series.used = series.uid == used_uid
+        words = [series.header_reason, series.verdict_reason]
+        if series.rank is not None:
+            words.insert(0, "Used." if series.used else "Not used.")
+        series.reason = " ".join(filter(None, words))

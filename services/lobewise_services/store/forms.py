@@ -1,0 +1,62 @@
+"""The files of a report version. The SR and the PDF are drawn when first asked for, then kept."""
+
+from pathlib import Path
+from uuid import uuid4
+
+from lobewise.report.model import Report
+from lobewise_services.errors import NotFoundError
+from lobewise_services.store.database import Store
+from lobewise_services.store.files import flush, make_folder
+from lobewise_services.store.reports import read_report
+from lobewise_services.store.studies import find_study, find_version
+
+EVIDENCE = "evidence.json"
+OF_THE_ANALYSIS = ("seg.dcm", "features.csv")
+OF_THE_VERSION = ("sr.dcm", "report.pdf", "pdf.dcm")
+
+
+def form_path(store: Store, uid: str, name: str, version: int | None = None) -> Path:
+    with store.read() as session:
+        study = find_study(session, uid)
+        row = find_version(session, study, version)
+    folder = store.folder(study.folder)
+    if name in OF_THE_ANALYSIS:
+        return folder.analysis(row.analysis) / name
+    if name not in OF_THE_VERSION:
+        raise NotFoundError("a report has no such form")
+    path = folder.version(row.version) / name
+    if not path.exists():
+        content = render(name, read_report(row), folder.analysis(row.analysis) / EVIDENCE)
+        draft = store.spool / uuid4().hex
+        try:
+            draft.write_bytes(content)
+            flush(draft)
+            make_folder(path.parent)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    return path
+
+
+def render(name: str, report: Report, evidence_file: Path) -> bytes:
+    # These take a second to import, which a process that never draws one need not pay.
+    from lobewise.report.encapsulated import wrap_pdf
+    from lobewise.report.evidence import Evidence
+    from lobewise.report.pdf import render_pdf
+    from lobewise.report.sr import render_sr
+
+    evidence = Evidence.model_validate_json(evidence_file.read_bytes())
+    if name == "sr.dcm":
+        return render_sr(report, evidence)
+    pdf = render_pdf(report, evidence)
+    return pdf if name == "report.pdf" else wrap_pdf(pdf, report, evidence)
+
+
+def view_folder(store: Store, uid: str) -> Path:
+    """What the browser's viewer reads, for the current version."""
+    with store.read() as session:
+        study = find_study(session, uid)
+        view = store.folder(study.folder).view(find_version(session, study).analysis)
+    if not view.is_dir():
+        raise NotFoundError("the images have passed their retention time")
+    return view

@@ -1,0 +1,82 @@
+"""Publishing report versions, and finding the one to compare with."""
+
+from sqlalchemy import select, tuple_
+from sqlalchemy.orm import Session
+
+from lobewise.report.model import Report
+from lobewise_services.delivery.queue import plan_deliveries
+from lobewise_services.settings import Settings
+from lobewise_services.store.database import Store
+from lobewise_services.store.journal import announce, record
+from lobewise_services.store.studies import find_study, find_version, require_version
+from lobewise_services.store.tables import ReportVersion, Status, Study
+
+
+def read_report(version: ReportVersion) -> Report:
+    return Report.model_validate_json(version.body)
+
+
+def add_version(
+    session: Session, settings: Settings, study: Study, report: Report, version: ReportVersion
+) -> None:
+    """Make a report the current one of a locked study. `version` says where it came from.
+
+    The version, its entry on the change feed and its deliveries are one transaction.
+    """
+    require_version(study, report.version - 1 or None)
+    version.study_id = study.id
+    version.version = study.version = report.version
+    version.verified = report.verification is not None
+    version.body = report.model_dump_json()
+    session.add(version)
+    if version.verified:
+        study.verified_version = report.version
+    percent = report.lungs.lesion_percent
+    study.lesion_percent = -1 if percent is None else percent
+    study.severity_score = report.lungs.severity_score
+    study.replaceable = False
+    record(
+        session, study, "reported", f"Version {report.version}: {version.cause}.", version.author
+    )
+    plan_deliveries(session, settings, study, version)
+    announce(session, study, Status.REPORTED)
+
+
+def publish_revision(
+    store: Store, uid: str, expected_version: int, report: Report, cause: str, actor: str
+) -> None:
+    """Publish a reader's version, which shares the masks and features of the one it replaces."""
+    with store.write() as session:
+        study = find_study(session, uid, lock=True)
+        require_version(study, expected_version)
+        base = find_version(session, study)
+        version = ReportVersion(
+            cause=cause,
+            author=actor,
+            series_uid=base.series_uid,
+            fingerprint=base.fingerprint,
+            instances=base.instances,
+            analysis=base.analysis,
+        )
+        add_version(session, store.settings, study, report, version)
+
+
+def previous_report(session: Session, study: Study) -> Report | None:
+    """The patient's latest earlier study. Site, patient ID and birth date must all agree.
+
+    A missing one agrees with nothing: de-identified studies often share a made-up patient ID.
+    """
+    if not (study.patient_id and study.birth_date and study.study_date):
+        return None
+    earlier = session.scalar(
+        select(Study)
+        .filter_by(site=study.site, patient_id=study.patient_id, birth_date=study.birth_date)
+        .where(
+            Study.version.is_not(None),
+            Study.study_date != "",
+            tuple_(Study.study_date, Study.study_time) < (study.study_date, study.study_time),
+        )
+        .order_by(Study.study_date.desc(), Study.study_time.desc())
+        .limit(1)
+    )
+    return read_report(find_version(session, earlier)) if earlier else None

@@ -1,0 +1,188 @@
+"""The store's side of one analysis: what a worker is given, and what it hands back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from lobewise.findings.change import compare
+from lobewise.findings.revision import supersede
+from lobewise.report.model import ReaderInput, Report
+from lobewise.volume.header import InstanceHeader
+from lobewise_services.store.choice import Action, explain_series, plan_study
+from lobewise_services.store.database import Store
+from lobewise_services.store.files import StudyFolder, flush, remove_folder
+from lobewise_services.store.index import index_study, series_headers
+from lobewise_services.store.journal import count, record
+from lobewise_services.store.leases import Lease, conclude, end_lease, leased_study
+from lobewise_services.store.reports import add_version, previous_report, read_report
+from lobewise_services.store.studies import find_version, look_again
+from lobewise_services.store.tables import ReportVersion, Series, Status, Study, Verdict, now
+
+# In an analysis' folder: the lesion mask as a reader left it.
+CORRECTED_MASK = "corrected.nii.gz"
+MASK_LEFT_BEHIND = "A reader corrected the lesion mask of another series. It was not applied here."
+
+Rescore = Callable[[Report, ReaderInput], Report]
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """One series to analyse. The rows are as they were when the work began."""
+
+    lease: Lease
+    study: Study
+    series: Series
+    folder: StudyFolder
+    headers: dict[Path, InstanceHeader]
+    warnings: list[str]
+    new_mask: Path | None  # Just given by a reader.
+    kept_mask: Path | None  # In use since an earlier version on this series.
+    queue_s: float
+
+    @property
+    def output(self) -> Path:
+        """Named after the lease, so that two runs of one study never share a file."""
+        return self.folder.analysis(self.lease.token)
+
+
+def begin(store: Store, lease: Lease) -> Assignment | None:
+    with store.write() as session:
+        if (study := leased_study(session, lease)) is None:
+            return None
+        plan = plan_study(session, store.settings, study)
+        if plan.action is not Action.ANALYZE or plan.series is None:
+            hand_back(session, study)
+            return None
+    series, folder = plan.series, store.folder(study.folder)
+    with store.read() as session:
+        headers, warnings = series_headers(session, folder, series)
+        versions = select(ReportVersion.series_uid, ReportVersion.analysis)
+        history = session.execute(versions.filter_by(study_id=study.id).order_by("version")).all()
+    masks = {uid: folder.analysis(name) / CORRECTED_MASK for uid, name in history}
+    kept = {uid: mask for uid, mask in masks.items() if mask.exists()}
+    new = (
+        {study.correction_series_uid: folder.corrections / study.correction}
+        if study.correction
+        else {}
+    )
+    if (kept or new) and series.uid not in {*kept, *new}:
+        warnings.append(MASK_LEFT_BEHIND)
+    queue_s = (now() - (study.queued_at or now())).total_seconds()
+    return Assignment(
+        lease,
+        study,
+        series,
+        folder,
+        headers,
+        warnings,
+        new.get(series.uid),
+        kept.get(series.uid),
+        queue_s,
+    )
+
+
+def hand_back(session: Session, study: Study) -> None:
+    end_lease(session, study, Status.RECEIVING)
+    look_again(study)
+
+
+def still_wanted(session: Session, store: Store, study: Study, series: Series) -> bool:
+    """Whether these very files are still the ones to report on. If not, the study is let go."""
+    best = plan_study(session, store.settings, study).series
+    if best and best.fingerprint == series.fingerprint:
+        return True
+    hand_back(session, study)
+    return False
+
+
+def pass_verdict(store: Store, job: Assignment, verdict: Verdict, reason: str) -> bool:
+    """Note what the pixels showed. True if this series is still the best there is to report."""
+    index_study(store, job.study)
+    with store.write() as session:
+        if (study := leased_study(session, job.lease)) is None:
+            return False
+        series = session.get(Series, (study.id, job.series.uid))
+        if series and series.fingerprint == job.series.fingerprint and series.verdict != verdict:
+            series.verdict, series.verdict_reason = verdict, reason
+            series.reason = f"{series.header_reason} {reason}"
+            record(session, study, "declined" if verdict is Verdict.DECLINED else "cut_off", reason)
+        return still_wanted(session, store, study, job.series)
+
+
+def refuse_mask(store: Store, job: Assignment, reason: str) -> None:
+    with store.write() as session:
+        if study := leased_study(session, job.lease):
+            study.correction, study.rerun = None, False
+            conclude(session, study, Status.FAILED, f"The corrected mask was not used. {reason}")
+
+
+def publish(
+    store: Store, job: Assignment, report: Report, rescore: Rescore, timings_s: dict[str, float]
+) -> int | None:
+    """Make the next version from the files in `job.output`, and return its number.
+
+    None if the result is no longer wanted: the lease has gone, or the images have changed.
+    """
+    for path in [*job.output.glob("*"), job.output, job.folder.analyses, job.folder.path]:
+        flush(path)
+    index_study(store, job.study)
+    with store.write() as session:
+        study = leased_study(session, job.lease)
+        if study is None or not still_wanted(session, store, study, job.series):
+            return None
+        # Under the lock, so that what a reader said during the analysis is kept too.
+        current = find_version(session, study) if study.version else None
+        cause = cause_of(job, current)
+        if current:
+            replaced = read_report(current)
+            report = supersede(rescore(report, replaced.reader), replaced, cause)
+        if earlier := previous_report(session, study):
+            report = compare(report, earlier)
+        since = study.queued_at if study.rerun else study.last_received_at
+        total_s = (now() - (since or now())).total_seconds()
+        version = ReportVersion(
+            cause=cause,
+            author=study.correction_author if job.new_mask else None,
+            series_uid=job.series.uid,
+            fingerprint=job.series.fingerprint,
+            instances=job.series.instances,
+            analysis=job.output.name,
+            timings={"queue": job.queue_s, **timings_s, "total": total_s},
+        )
+        study.correction, study.rerun, study.attempts = None, False, 0
+        explain_series(session, study, job.series.uid)
+        add_version(session, store.settings, study, report, version)
+        for stage, seconds in (version.timings or {}).items():
+            count(session, f"stage_seconds:{stage}", seconds)
+            count(session, f"stage_runs:{stage}")
+        end_lease(session, study, Status.REPORTED)
+    return report.version
+
+
+def cause_of(job: Assignment, current: ReportVersion | None) -> str:
+    if current is None:
+        return "first analysis"
+    if job.new_mask:
+        return "a reader corrected the lesion mask"
+    if current.series_uid != job.series.uid:
+        return "a better series arrived"
+    return "run again on request" if job.study.rerun else "more slices arrived"
+
+
+def tidy(store: Store, job: Assignment) -> None:
+    """Remove analyses that no version uses, such as a killed worker's, and outdated views."""
+    with store.read() as session:
+        # Listed before the study is read, so that a later run's folder is never taken for junk.
+        present = list(job.folder.analyses.glob("*"))
+        study = session.get(Study, job.study.id)
+        versions = select(ReportVersion.analysis).filter_by(study_id=job.study.id)
+        used = session.scalars(versions.order_by(ReportVersion.version)).all()
+        running = study.lease if study else None
+    if study is None:
+        remove_folder(job.folder.path)
+    for path in present:
+        if path.name not in (running, *used[-1:]):
+            remove_folder(job.folder.view(path.name) if path.name in used else path)
