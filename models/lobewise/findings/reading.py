@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lobewise.anatomy import Lesion, Lobe
 from lobewise.findings import signs as rules
@@ -14,10 +15,10 @@ from lobewise.findings.lesions import (
     describe_lesion,
     split_lesions,
 )
+from lobewise.findings.levels import areas, largest_levels
 from lobewise.findings.pleura import measure_depths
 from lobewise.findings.suggested import (
     Suggestion,
-    spread_maxima,
     suggest_band,
     suggest_halo,
     suggest_reticulation,
@@ -106,17 +107,18 @@ def _suggested(
         source=Source.UNKNOWN if suggestion.present is None else Source.SUGGESTED,
         evidence=suggestion.evidence,
         key_slice=key_slice.slice_index if key_slice else None,
+        point_mm=key_slice.point_mm if key_slice else None,
     )
     return sign, key_slice
 
 
 def _largest_lesion_slices(
-    segmentation: Segmentation, visible: np.ndarray | None, source: Grid
+    segmentation: Segmentation, visible: NDArray[np.bool_] | None, source: Grid
 ) -> list[KeySlice]:
     """The levels with the most lesion or, in clear lungs, the one with the most lung."""
     shown = segmentation.lobes if visible is None else visible
-    area_mm2 = np.array([np.count_nonzero(plane) for plane in shown])
-    levels = spread_maxima(area_mm2, 1 if visible is None else KEY_SLICES, KEY_SLICES_APART_MM, 1)
+    area_mm2 = areas(shown)
+    levels = largest_levels(area_mm2, 1 if visible is None else KEY_SLICES, KEY_SLICES_APART_MM, 1)
     key_slices = []
     for z in levels:
         index_xyz = np.insert(np.argwhere(shown[z])[:, ::-1], 2, z, axis=1)

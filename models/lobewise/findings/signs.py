@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES, Lesion, Lobe
 from lobewise.findings.lesions import VISIBLE_ML, Piece
+from lobewise.findings.levels import areas
 from lobewise.findings.pleura import STEP, Depths
 from lobewise.report.model import Burden, Lobes, SeparateLesion
 from lobewise.signs import Value
@@ -91,7 +92,7 @@ def basal_predominance(lobes: Mask, depths: Depths) -> tuple[bool, str | None]:
     """Whether the lower half of the lungs, by volume, holds twice as much lesion as the upper."""
     if not depths.depth_mm.size:
         return False, None
-    below = np.cumsum([np.count_nonzero(plane) for plane in lobes[::STEP]])
+    below = np.cumsum(areas(lobes[::STEP]))
     middle = STEP * np.searchsorted(below, below[-1] / 2)
     share = float(np.mean(depths.index_zyx[:, 0] < middle))
     return share >= BASAL_MIN_SHARE, f"{share:.0%} of the lesion volume lies in the lower half."

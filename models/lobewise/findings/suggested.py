@@ -12,6 +12,7 @@ from scipy import ndimage
 
 from lobewise.anatomy import Lesion
 from lobewise.findings.lesions import Piece, split_pieces
+from lobewise.findings.levels import areas, largest_levels
 from lobewise.findings.pleura import STEP, Depths
 from lobewise.segmentation.result import Segmentation
 from lobewise.volume.grid import bounding_box
@@ -22,13 +23,16 @@ HALO_MIN_RING_SHARE = 0.75
 
 RETICULATION_MAX_THICKNESS_MM = 3
 RETICULATION_MIN_AREA_MM2 = 200
-RETICULATION_MIN_LINE_SHARE = 0.10
-RETICULATION_MIN_CONTRAST_HU = 25
+RETICULATION_MIN_CONTRAST_HU = 20
+RETICULATION_CELL_MM2 = (3, 100)
+RETICULATION_PATCH_RADIUS_MM = 15
+RETICULATION_MIN_CELLS = 8
 RETICULATION_SLICES = 6
 
 BAND_DEPTH_MM = (3, 20)
-BAND_MIN_CONTRAST_HU = 100
-BAND_MIN_LENGTH_MM = 30
+BAND_MIN_CONTRAST_HU = 150
+AERATED_MAX_HU = -600
+BAND_MIN_LENGTH_MM = 20
 BAND_MIN_HEIGHT_MM = 8
 
 
@@ -91,35 +95,39 @@ def suggest_reticulation(
     segmentation: Segmentation, inner_glass: NDArray[np.bool_], slice_thickness_mm: float
 ) -> Suggestion:
     """A mesh of fine bright lines within ground glass, on the slices that hold most of it."""
-    area_mm2 = np.array([np.count_nonzero(plane) for plane in inner_glass])
+    area_mm2 = areas(inner_glass)
     if area_mm2.max() < RETICULATION_MIN_AREA_MM2:
         return Suggestion(False, "No slice holds 2 cm² of ground glass in which to see a mesh.")
     if slice_thickness_mm > RETICULATION_MAX_THICKNESS_MM:
         return Suggestion(None, f"Slices of {slice_thickness_mm:.3g} mm blur fine lines away.")
 
-    levels = spread_maxima(area_mm2, RETICULATION_SLICES, 10, RETICULATION_MIN_AREA_MM2)
-    lines = [_fine_lines(segmentation, z) & inner_glass[z] for z in levels]
-    counts = np.array([np.count_nonzero(plane) for plane in lines])
-    share = counts.sum() / area_mm2[levels].sum()
-    key = int(counts.argmax())
-    shown = np.argwhere(lines[key] if counts[key] else inner_glass[levels[key]])
+    levels = largest_levels(area_mm2, RETICULATION_SLICES, 10, RETICULATION_MIN_AREA_MM2)
+    meshes = [_densest_patch(_cells(_fine_lines(segmentation, z), inner_glass[z])) for z in levels]
+    z, cells_yx = max(zip(levels, meshes, strict=True), key=lambda pair: len(pair[1]))
+    if not len(cells_yx):
+        return Suggestion(False, "No fine lines close into a mesh within the ground glass.")
     return Suggestion(
-        bool(share >= RETICULATION_MIN_LINE_SHARE),
-        f"Fine lines cover {share:.0%} of the ground glass on its {len(levels)} largest slices; "
-        f"a mesh needs {RETICULATION_MIN_LINE_SHARE:.0%}.",
-        np.insert(shown, 0, levels[key], axis=1),
+        len(cells_yx) >= RETICULATION_MIN_CELLS,
+        f"Closed cells of fine lines within 3 cm of ground glass: {len(cells_yx)}; "
+        f"a mesh needs {RETICULATION_MIN_CELLS}.",
+        np.insert(cells_yx, 0, z, axis=1),
     )
 
 
-def spread_maxima(values: NDArray[np.intp], count: int, apart: int, least: float) -> list[int]:
-    """The places of the largest values that reach `least`, at least `apart` from each other."""
-    chosen: list[int] = []
-    for place in np.argsort(-values, kind="stable").tolist():
-        if len(chosen) == count or values[place] < least:
-            break
-        if all(abs(place - other) >= apart for other in chosen):
-            chosen.append(place)
-    return chosen
+def _cells(lines: NDArray[np.bool_], region: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """One pixel of each small area that the lines enclose within a region."""
+    labels, _ = ndimage.label(~lines)
+    found, first, area_mm2 = np.unique(labels, return_index=True, return_counts=True)
+    small = (area_mm2 >= RETICULATION_CELL_MM2[0]) & (area_mm2 <= RETICULATION_CELL_MM2[1])
+    kept = first[small & (found > 0) & region.ravel()[first]]
+    return np.transpose(np.unravel_index(kept, labels.shape))
+
+
+def _densest_patch(points_yx: NDArray[np.intp]) -> NDArray[np.intp]:
+    if not len(points_yx):
+        return points_yx
+    near = np.linalg.norm(points_yx[:, None] - points_yx, axis=2) <= RETICULATION_PATCH_RADIUS_MM
+    return points_yx[near[near.sum(axis=1).argmax()]]
 
 
 def _fine_lines(segmentation: Segmentation, z: int) -> NDArray[np.bool_]:
@@ -128,22 +136,19 @@ def _fine_lines(segmentation: Segmentation, z: int) -> NDArray[np.bool_]:
     box = bounding_box(lung, margin=10)
     hu = segmentation.image.hu[z][box].astype(np.float32)
     yy, xx, xy = (ndimage.gaussian_filter(hu, 1, order) for order in ((2, 0), (0, 2), (1, 1)))
-    # The Hessian's eigenvalues, negated: a line curves down across itself and hardly along.
-    mean, spread = -(yy + xx) / 2, np.hypot((yy - xx) / 2, xy)
-    across, along = mean + spread, mean - spread
+    # The Hessian's lower eigenvalue, negated: how sharply the image falls away across a line.
+    across = np.hypot((yy - xx) / 2, xy) - (yy + xx) / 2
 
     # Muscle and blood are even, so their curvature is noise.
     even = ~lung[box] & (np.abs(ndimage.uniform_filter(hu, 5) - 40) < 60)
     noise = np.median(np.abs(yy[even])) / 0.6745 if even.any() else 0.0
     lines = np.zeros(lung.shape, bool)
-    lines[box] = (across > max(RETICULATION_MIN_CONTRAST_HU, 3 * noise)) & (
-        np.abs(along) < across / 2
-    )
+    lines[box] = across > max(RETICULATION_MIN_CONTRAST_HU, 3 * noise)
     return lines
 
 
 def suggest_band(segmentation: Segmentation, depths: Depths) -> Suggestion:
-    """A thin dense sheet that runs along the chest wall, with clearer lung on both sides."""
+    """A thin dense sheet that runs along the chest wall, with aerated lung on both sides."""
     hu = segmentation.image.hu
     near = (depths.depth_mm >= BAND_DEPTH_MM[0]) & (depths.depth_mm <= BAND_DEPTH_MM[1])
     z, y, x = depths.index_zyx[near].T
@@ -157,7 +162,8 @@ def suggest_band(segmentation: Segmentation, depths: Depths) -> Suggestion:
         return _patch_mean(hu, z, rows, columns).min(axis=0)
 
     centre = _patch_mean(hu, z, y.clip(0, hu.shape[1] - 2), x.clip(0, hu.shape[2] - 2))
-    on_ridge = centre - np.maximum(clearest(1), clearest(-1)) >= BAND_MIN_CONTRAST_HU
+    beside = np.maximum(clearest(1), clearest(-1))
+    on_ridge = (centre - beside >= BAND_MIN_CONTRAST_HU) & (beside <= AERATED_MAX_HU)
     ridges = np.zeros(segmentation.lobes[::STEP, ::STEP, ::STEP].shape, bool)
     ridges[z[on_ridge] // STEP, y[on_ridge] // STEP, x[on_ridge] // STEP] = True
 

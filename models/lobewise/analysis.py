@@ -1,0 +1,216 @@
+"""The one pipeline: a chest CT in, a report out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from os import PathLike
+from pathlib import Path
+
+from lobewise import __version__
+from lobewise.diagnosis.loading import DiagnosisModels, load_diagnosis_models
+from lobewise.errors import DeclinedError
+from lobewise.findings.correction import replace_lesions
+from lobewise.findings.identity import describe_patient, describe_series, describe_study
+from lobewise.findings.reading import read_findings
+from lobewise.findings.revision import clinical_values, score_study
+from lobewise.profiles.smoothing import SIGMA_MM
+from lobewise.profiles.study import contourlet_rows, huang_profile, mean_row, slice_profile
+from lobewise.radiomics.names import TEXTURE_NAMES
+from lobewise.report.model import Provenance, ReaderInput, Report
+from lobewise.segmentation.networks import Networks, load_networks
+from lobewise.segmentation.pipeline import segment
+from lobewise.segmentation.result import Coverage, Segmentation
+from lobewise.signs import confirm
+from lobewise.timing import timed
+from lobewise.volume.grid import Grid, Mask
+from lobewise.volume.header import Identity
+from lobewise.volume.masks import read_mask
+from lobewise.volume.model import Volume
+from lobewise.volume.reading import read_volumes
+
+THICK_SLICE_MM = 3
+
+
+@dataclass(frozen=True)
+class Models:
+    """`prevalence` is the site's share of positive tests, if it differs from the paper's."""
+
+    networks: Networks
+    diagnosis: DiagnosisModels
+    prevalence: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """`features` is empty without a lesion. `texture_slices` holds Wu's features by slice."""
+
+    report: Report
+    features: dict[str, float]
+    texture_slices: list[dict[str, float]]
+    segmentation: Segmentation
+    volume: Volume
+
+
+def load_models(
+    weights_dir: Path | None = None,
+    diagnosis_dir: Path | None = None,
+    device: str | None = None,
+    prevalence: float | None = None,
+) -> Models:
+    """The shipped networks and diagnostic models, or a site's own in their place."""
+    diagnosis = load_diagnosis_models(diagnosis_dir)
+    return Models(load_networks(weights_dir, device), diagnosis, prevalence)
+
+
+@cache
+def _shipped_models() -> Models:
+    return load_models()
+
+
+def analyze(
+    path: str | PathLike[str],
+    models: Models | None = None,
+    lesions: str | PathLike[str] | None = None,
+) -> Analysis:
+    """Analyse the best series in a DICOM folder, or a NIfTI file.
+
+    `lesions` names a mask, NIfTI or SEG, to measure in the place of the network's.
+    Raises `DeclinedError`, with the reason, if no lungs can be measured.
+    """
+    models = models or _shipped_models()
+    timings_s: dict[str, float] = {}
+    volume, segmentation = _find_chest(path, models.networks, timings_s)
+    if lesions:
+        frame_uid = volume.source.frame_of_reference_uid if volume.source else None
+        mask, grid = read_mask(Path(lesions), frame_uid)
+        return correct(volume, segmentation, models, mask, grid, timings_s)
+    return measure(volume, segmentation, models, timings_s)
+
+
+def analyze_volume(
+    volume: Volume, models: Models, timings_s: Mapping[str, float] | None = None
+) -> Analysis:
+    """Segment one chest CT, measure its lesions and score them."""
+    timings_s = dict(timings_s or {})
+    with timed(timings_s, "segment"):
+        segmentation = segment(volume, models.networks)
+    return measure(volume, segmentation, models, timings_s)
+
+
+def correct(
+    volume: Volume,
+    segmentation: Segmentation,
+    models: Models,
+    mask: Mask,
+    grid: Grid,
+    timings_s: Mapping[str, float] | None = None,
+) -> Analysis:
+    """Measure a reader's lesion mask, on any grid, in the place of the network's."""
+    corrected = replace_lesions(segmentation, mask, grid)
+    return measure(volume, corrected, models, timings_s, mask_corrected=True)
+
+
+def measure(
+    volume: Volume,
+    segmentation: Segmentation,
+    models: Models,
+    timings_s: Mapping[str, float] | None = None,
+    mask_corrected: bool = False,
+) -> Analysis:
+    """Everything after segmentation. `timings_s` holds the stages that came before."""
+    timings_s = dict(timings_s or {})
+    source = volume.source
+    identity = source.identity if source else Identity()
+    patient, series = describe_patient(identity), describe_series(volume)
+
+    with timed(timings_s, "findings"):
+        findings = read_findings(segmentation, volume.grid, series.slice_thickness_mm)
+        signs = confirm(findings.signs, {})
+
+    features: dict[str, float] = {}
+    texture_slices = []
+    if findings.lesions and segmentation.coverage is not Coverage.PARTIAL:
+        with timed(timings_s, "radiomics"):
+            features |= huang_profile(segmentation)
+        with timed(timings_s, "texture"):
+            texture_slices = contourlet_rows(segmentation)
+            features |= mean_row(texture_slices, TEXTURE_NAMES)
+            features |= slice_profile(volume, segmentation)
+
+    with timed(timings_s, "scores"):
+        clinical = clinical_values(patient, ReaderInput())
+        scores = score_study(
+            segmentation.coverage, signs, clinical, features, models.diagnosis, models.prevalence
+        )
+
+    report = Report(
+        study_instance_uid=identity.study_instance_uid or None,
+        series_instance_uid=(source.series_instance_uid or None) if source else None,
+        patient=patient,
+        study=describe_study(identity),
+        series=series,
+        coverage=segmentation.coverage.value,
+        lungs=findings.lungs,
+        lobes=findings.lobes,
+        lesions=findings.lesions,
+        key_slices=findings.key_slices,
+        signs=signs,
+        automatic_signs=findings.signs,
+        scores=scores,
+        warnings=(*volume.warnings, *segmentation.warnings, *_cautions(volume, segmentation)),
+        provenance=Provenance(
+            software_version=__version__,
+            networks=models.networks.versions,
+            diagnosis_models=models.diagnosis.versions,
+            device=models.networks.device,
+            spacing_mm=segmentation.image.grid.spacing_xyz_mm[0],
+            smoothing_sigma_mm=SIGMA_MM,
+            mask_corrected=mask_corrected,
+            timings_s=timings_s,
+        ),
+    )
+    return Analysis(report, features, texture_slices, segmentation, volume)
+
+
+def _find_chest(
+    path: str | PathLike[str], networks: Networks, timings_s: dict[str, float]
+) -> tuple[Volume, Segmentation]:
+    """The best-ranked series that holds the lungs. Headers cannot tell a chest from an abdomen."""
+    volumes, partial, refusals = read_volumes(path), None, []
+    while True:
+        with timed(timings_s, "read"):
+            volume = next(volumes, None)
+        if volume is None:
+            break
+        try:
+            with timed(timings_s, "segment"):
+                segmentation = segment(volume, networks)
+        except DeclinedError as refusal:
+            refusals.append(str(refusal))
+            continue
+        if segmentation.coverage is not Coverage.PARTIAL:
+            return volume, segmentation
+        partial = partial or (volume, segmentation)
+    if partial is None:
+        raise DeclinedError(refusals[0])
+    return partial
+
+
+def _cautions(volume: Volume, segmentation: Segmentation) -> list[str]:
+    """Where this scan differs from those that the methods were made for."""
+    series, cautions = describe_series(volume), []
+    if segmentation.coverage is Coverage.PARTIAL:
+        cautions.append(
+            "Volumes cover the scanned part only. Percentages and scores are withheld, "
+            "and a sign that was not seen is unknown."
+        )
+    if series.contrast:
+        cautions.append(
+            "Contrast was given. It makes lesions denser, and the scores are for unenhanced CT."
+        )
+    if series.slice_thickness_mm > THICK_SLICE_MM:
+        cautions.append(
+            f"Slices are {series.slice_thickness_mm:.3g} mm thick, which blurs lobe borders and "
+            "texture. Radiomics is meant for 1 to 1.5 mm."
+        )
+    return cautions

@@ -1,0 +1,55 @@
+"""Put a reader's lesion mask in the place of the network's."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from lobewise.anatomy import Lesion
+from lobewise.errors import DeclinedError
+from lobewise.segmentation.result import Segmentation
+from lobewise.volume.grid import Grid, Mask
+from lobewise.volume.resample import resample_mask
+
+# Dense consolidation that the lung network missed lies beside the lung that it found.
+REACH_MM = 30
+MAX_STRAY_SHARE = 0.1
+
+
+def replace_lesions(segmentation: Segmentation, mask: Mask, grid: Grid) -> Segmentation:
+    """The segmentation with this lesion mask, which may be on any grid in the scan's space.
+
+    What the reader marks beside the lungs becomes part of the nearest lobe.
+    """
+    chest = segmentation.image.grid
+    lesions, lobes = resample_mask(mask, grid, chest), segmentation.lobes.copy()
+    outside = np.argwhere((lesions != 0) & (lobes == 0))
+    if len(outside):
+        lung = 2 * np.argwhere(lobes[::2, ::2, ::2])
+        tree = KDTree(lung, balanced_tree=False, compact_nodes=False)
+        distance, nearest = tree.query(outside, distance_upper_bound=REACH_MM, eps=0.1)
+        near = np.isfinite(distance)
+        lobes[tuple(outside[near].T)] = lobes[tuple(lung[nearest[near]].T)]
+        lesions[tuple(outside[~near].T)] = 0
+
+    # Measured on the mask's own grid, where resampling cannot pass for a loss.
+    in_lung = resample_mask((lobes != 0).view(np.uint8), chest, grid)
+    marked = np.count_nonzero(mask)
+    stray = marked - np.count_nonzero(mask * in_lung)
+    warnings = list(segmentation.warnings)
+    if stray > MAX_STRAY_SHARE * marked:
+        raise DeclinedError(
+            f"{stray / marked:.0%} of the lesion mask lies far outside the lungs. "
+            "Does it belong to this series?"
+        )
+    if stray > marked / 50:
+        warnings.append(f"{stray / marked:.0%} of the mask lay outside the lungs and was left out.")
+
+    # A mask with one label outlines the lesions, and does not say that none is consolidation.
+    dense = Lesion.CONSOLIDATION.value
+    if not (mask == dense).any():
+        restored = (lesions != 0) & (segmentation.lesions == dense)
+        lesions[restored] = dense
+        if restored.any():
+            warnings.append("The mask has one label, so the network's consolidation was kept.")
+    return replace(segmentation, lobes=lobes, lesions=lesions, warnings=tuple(warnings))
