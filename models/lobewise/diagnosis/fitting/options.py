@@ -1,0 +1,48 @@
+"""What a user may choose about a fit."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+# Wraps a loop in a progress display: (items, description, total) -> the same items.
+Track = Callable[[Iterable[Any], str, int], Iterable[Any]]
+
+
+class Method(StrEnum):
+    HUANG = "huang"
+    SCHUSTER = "schuster"
+    WU = "wu"
+
+
+class ControlBy(StrEnum):
+    MATCHING = "matching"
+    STRATA = "strata"
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """The options of `lobewise fit`, which docs/fitting.md describes."""
+
+    label: str
+    positive: str | None = None
+    negative: str | None = None
+    class_names: tuple[str, str] | None = None
+    patient: str | None = None
+    sheet: str | None = None
+    ignore: tuple[str, ...] = ()
+    cohort: str = "This site's cohort"
+    notes: tuple[str, ...] = ()
+    methods: tuple[Method, ...] = tuple(Method)
+    controls: tuple[str, ...] = ()
+    control_by: ControlBy = ControlBy.MATCHING
+    reference: bool = False
+    bootstraps: int = 1000
+    repeats: int = 5
+    seed: int = 0
+    weights_dir: Path | None = None
+
+
+def silently(items: Iterable[Any], description: str, total: int) -> Iterable[Any]:
+    return items
