@@ -6,10 +6,11 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike, NDArray
 from scipy.interpolate import PchipInterpolator
 from scipy.ndimage import gaussian_filter
+
+from lobewise.jit import kernel
 
 Array = NDArray[Any]
 # Rows of x, y, z and radius at one end, then the same at the other.
@@ -100,7 +101,7 @@ def solid(tubes: Tubes) -> Array:
     return np.stack([tube_distance(tubes, XS, YS, float(z), 16.0) for z in ZS])
 
 
-@njit(cache=True)
+@kernel
 def tube_distance(tubes: Tubes, xs: Array, ys: Array, z: float, reach_mm: float) -> Array:
     """The distance to the nearest tube on one axial plane, where it is under `reach_mm`."""
     out = np.full((ys.size, xs.size), reach_mm, np.float32)

@@ -24,7 +24,8 @@ from lobewise.volume.limits import MAX_ELEMENTS, MAX_INFLATED_BYTES, MAX_NESTING
 PIXEL_DATA = 0x7FE00010
 _TRANSFER_SYNTAX = 0x00020010
 _ITEM, _ITEM_END, _SEQUENCE_END = 0xFFFEE000, 0xFFFEE00D, 0xFFFEE0DD
-_UNDEFINED = 0xFFFFFFFF
+_UNDEFINED = _NO_LAST_TAG = 0xFFFFFFFF
+_LAST_META_TAG = 0x0002FFFF
 _LONG_VRS = frozenset(vr.encode() for vr in EXPLICIT_VR_LENGTH_32)
 _SEQUENCES = frozenset(tag for tag, entry in DicomDictionary.items() if entry[0] == "SQ")
 _TRUNCATED = "The DICOM file is truncated or corrupt."
@@ -55,8 +56,13 @@ def map_file(path: Path) -> Buffer:
         raise DeclinedError(f"A file cannot be opened: {error.strerror}.") from error
 
 
-def walk(data: Buffer, tags: Container[int], transfer_syntax_uid: str | None = None) -> DicomFile:
-    """Check a file's structure and pick out `tags`, at any depth.
+def walk(
+    data: Buffer,
+    tags: Container[int],
+    transfer_syntax_uid: str | None = None,
+    last_tag: int = _NO_LAST_TAG,
+) -> DicomFile:
+    """Check a file's structure as far as `last_tag`, and pick out `tags` at any depth.
 
     With a transfer syntax, `data` is a bare data set, as C-STORE carries it.
     """
@@ -68,7 +74,7 @@ def walk(data: Buffer, tags: Container[int], transfer_syntax_uid: str | None = N
             view = _inflate(view)
         walker = _Walker(view, tags, transfer_syntax_uid == uid.ExplicitVRBigEndian)
         # Some writers mislabel the encoding, so the first element decides.
-        elements, _ = walker.data_set(0, len(view), _has_vr(view), depth=0)
+        elements, _ = walker.data_set(0, len(view), _has_vr(view), 0, last_tag)
     except (StructError, zlib.error) as error:
         raise DeclinedError(_TRUNCATED) from error
     return DicomFile(transfer_syntax_uid, elements)
@@ -84,7 +90,9 @@ def _skip_file_meta(view: memoryview) -> tuple[memoryview, str]:
         view = view[132:]
     elif len(view) < 132 or bytes(view[:2]) not in (b"\x02\x00", b"\x08\x00"):
         raise NotDicomError("The file is not DICOM.")
-    meta, end = _Walker(view, {_TRANSFER_SYNTAX}, False).data_set(0, len(view), True, 0, group=2)
+    meta, end = _Walker(view, {_TRANSFER_SYNTAX}, False).data_set(
+        0, len(view), True, 0, _LAST_META_TAG
+    )
     view = view[end:]
     if len(view) < 8:
         raise DeclinedError(_TRUNCATED)
@@ -118,14 +126,14 @@ class _Walker:
         self.long_length = Struct(order + "L").unpack_from
 
     def data_set(
-        self, at: int, end: int, explicit: bool, depth: int, group: int | None = None
+        self, at: int, end: int, explicit: bool, depth: int, last_tag: int = _NO_LAST_TAG
     ) -> tuple[Elements, int]:
         view, tags = self.view, self.tags
         found: Elements = {}
         while at + 8 <= end:
             high, low, vr, length = self.explicit_head(view, at)
             tag = high << 16 | low
-            if group is not None and high != group:
+            if tag > last_tag or (last_tag == _LAST_META_TAG and high != 2):
                 break
             if tag == _ITEM_END:
                 return found, at + 8

@@ -1,0 +1,33 @@
+"""What a report's forms need besides the report: kept so that any version can be drawn later."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from lobewise.volume.source import Source
+
+
+class Picture(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
+
+    caption: str
+    plane: Literal["axial", "coronal"]
+    jpeg: bytes
+
+
+class SegReference(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    series_instance_uid: str
+    sop_instance_uid: str
+
+
+class Evidence(BaseModel):
+    """`source` and `seg` are None for a NIfTI file."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format_version: Literal[1] = 1
+    source: Source | None = None
+    seg: SegReference | None = None
+    pictures: tuple[Picture, ...] = ()

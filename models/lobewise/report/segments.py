@@ -1,0 +1,28 @@
+"""The seven segments: their numbers, names and colours in every form of the report."""
+
+from dataclasses import dataclass
+
+from lobewise.anatomy import Lesion, Lobe
+
+
+@dataclass(frozen=True)
+class Segment:
+    number: int
+    label: str
+    rgb: tuple[int, int, int]
+    part: Lobe | Lesion
+
+
+# The colours are those of the browser viewer.
+LOBE_SEGMENTS = (
+    Segment(1, "Left upper lobe", (94, 177, 255), Lobe.LEFT_UPPER),
+    Segment(2, "Left lower lobe", (178, 141, 255), Lobe.LEFT_LOWER),
+    Segment(3, "Right upper lobe", (82, 211, 154), Lobe.RIGHT_UPPER),
+    Segment(4, "Right middle lobe", (79, 224, 238), Lobe.RIGHT_MIDDLE),
+    Segment(5, "Right lower lobe", (240, 143, 208), Lobe.RIGHT_LOWER),
+)
+LESION_SEGMENTS = (
+    Segment(6, "Ground glass", (255, 214, 64), Lesion.GROUND_GLASS),
+    Segment(7, "Consolidation", (255, 92, 71), Lesion.CONSOLIDATION),
+)
+SEGMENTS = LOBE_SEGMENTS + LESION_SEGMENTS
