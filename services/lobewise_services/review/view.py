@@ -11,11 +11,10 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from lobewise.errors import DeclinedError
 from lobewise.segmentation.result import Segmentation
-from lobewise.volume.grid import AIR_HU, Grid, Mask, bounding_box
+from lobewise.volume.grid import AIR_HU, Grid, Mask
 
 FORMAT_VERSION = 1
 LOBE_SHIFT = 11
@@ -46,6 +45,9 @@ def save_view(folder: Path, segmentation: Segmentation) -> None:
 
 @dataclass(frozen=True, eq=False)
 class View:
+    """`name` is that of the analysis, whose folder holds the view's."""
+
+    name: str
     voxels: NDArray[np.uint16]
     grid: Grid
 
@@ -54,7 +56,7 @@ class View:
         """Map a stored view. Raises FileNotFoundError once its images have been removed."""
         geometry = json.loads((folder / _GEOMETRY).read_text())
         voxels = np.load(folder / _VOXELS, mmap_mode="r")
-        return cls(voxels, Grid(voxels.shape, np.array(geometry["affine"])))
+        return cls(folder.parent.name, voxels, Grid(voxels.shape, np.array(geometry["affine"])))
 
     def slice(self, plane: Plane, index: int) -> NDArray[np.uint16]:
         """One slice as radiologists hang it: head or front up, the right or the front at left."""
@@ -65,17 +67,4 @@ class View:
         return np.ascontiguousarray(picture if plane is Plane.AXIAL else picture[::-1])
 
     def lesions(self) -> Mask:
-        return (self.voxels >> LESION_SHIFT).astype(np.uint8)
-
-    def lesion_at(self, index_xyz: tuple[int, int, int]) -> NDArray[np.bool_]:
-        """The connected lesion, of both classes, that holds a voxel."""
-        voxel = index_xyz[::-1]
-        inside = all(0 <= i < size for i, size in zip(voxel, self.voxels.shape, strict=True))
-        if not inside or not self.voxels[voxel] >> LESION_SHIFT:
-            raise DeclinedError("there is no lesion at that point")
-        lesion = np.asarray(self.voxels >= 1 << LESION_SHIFT)
-        box = bounding_box(lesion)
-        pieces, _ = ndimage.label(lesion[box], np.ones((3, 3, 3)))
-        in_box = tuple(i - part.start for i, part in zip(voxel, box, strict=True))
-        lesion[box] = pieces == pieces[in_box]
-        return lesion
+        return np.asarray(self.voxels >> LESION_SHIFT, np.uint8)

@@ -1,0 +1,30 @@
+# One image serves every role. Build it from the repository's root.
+FROM python:3.11-slim-bookworm AS build
+# PyTorch's CPU build by default. compose.gpu.yml empties this, which takes the CUDA build.
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+ENV PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/source/constraints.txt PATH=/opt/lobewise/bin:$PATH
+WORKDIR /source
+COPY constraints.txt ./
+RUN python -m venv /opt/lobewise && pip install ${TORCH_INDEX:+--extra-index-url "$TORCH_INDEX"} torch
+COPY pyproject.toml README.md LICENSE ./
+COPY models models
+COPY services services
+COPY worker worker
+COPY gateway gateway
+COPY cli cli
+RUN pip install .
+
+FROM python:3.11-slim-bookworm
+# A new named volume takes its owner and mode from the folder that it is mounted on.
+RUN useradd --uid 10001 --create-home lobewise \
+    && install -d -o lobewise -g lobewise -m 700 /data /cache \
+    && install -d -o lobewise -g lobewise -m 755 /scrape
+COPY --from=build /opt/lobewise /opt/lobewise
+ENV PATH=/opt/lobewise/bin:$PATH \
+    LOBEWISE_DATA_DIR=/data \
+    NUMBA_CACHE_DIR=/cache/numba \
+    MPLCONFIGDIR=/cache/matplotlib
+USER 10001:10001
+WORKDIR /home/lobewise
+EXPOSE 8000 11112
+CMD ["lobewise", "serve"]

@@ -1,0 +1,13 @@
+# docker compose -f docker-compose.yml -f deploy/compose.gpu.yml up
+# Needs the NVIDIA Container Toolkit on the host.
+services:
+  worker:
+    build:
+      args: { TORCH_INDEX: "" }
+    environment:
+      LOBEWISE_DEVICE: cuda
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - { driver: nvidia, count: 1, capabilities: [gpu] }

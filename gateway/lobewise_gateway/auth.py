@@ -1,0 +1,92 @@
+"""Who is asking: a bearer token, or the cookie of a browser that signed in with one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from hmac import compare_digest
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from sqlalchemy.orm import Session
+
+from lobewise_gateway.context import Context, Shared
+from lobewise_services.access.roles import Role
+from lobewise_services.access.sessions import csrf_token, token_hash_of
+from lobewise_services.access.tokens import Identity, digest, identify
+from lobewise_services.errors import NotFoundError
+from lobewise_services.store.studies import find_study
+from lobewise_services.store.tables import Study
+
+COOKIE = "lobewise_session"
+CSRF_HEADER = "X-CSRF-Token"
+
+Bearer = Annotated[
+    HTTPAuthorizationCredentials | None,
+    Depends(HTTPBearer(auto_error=False, description="A token from `lobewise token create`.")),
+]
+
+
+@dataclass(frozen=True)
+class Caller(Identity):
+    token_hash: str = ""
+
+    def find(self, session: Session, uid: str) -> Study:
+        """Another site's study is answered exactly like one that does not exist."""
+        study = find_study(session, uid)
+        if not self.sees(study.site):
+            raise NotFoundError("there is no such study")
+        return study
+
+    def confirm(self, session: Session, shared: Context) -> None:
+        """A long poll may outlast its token."""
+        if identify(session, self.token_hash, shared.admin_hash) is None:
+            raise unauthorized()
+
+
+def unauthorized() -> HTTPException:
+    detail = "send a valid token as `Authorization: Bearer TOKEN`"
+    return HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+
+
+def recognise(request: Request, shared: Context, token: str | None = None) -> Caller | None:
+    with shared.store.read() as session:
+        if token is not None:
+            token_hash: str | None = digest(token)
+        elif cookie := request.cookies.get(COOKIE):
+            token_hash = token_hash_of(session, cookie)
+        else:
+            return None
+        if token_hash is None or not (who := identify(session, token_hash, shared.admin_hash)):
+            return None
+    return Caller(who.name, who.roles, who.site, token_hash)
+
+
+def with_role(*roles: Role) -> Callable[..., Caller]:
+    """A dependency that lets in those who have any of these roles."""
+
+    def admit(request: Request, shared: Shared, bearer: Bearer) -> Caller:
+        caller = recognise(request, shared, bearer.credentials if bearer else None)
+        if caller is None:
+            raise unauthorized()
+        if bearer is None and request.method not in ("GET", "HEAD"):
+            given = request.headers.get(CSRF_HEADER, "").encode()
+            if not compare_digest(given, csrf_token(request.cookies[COOKIE]).encode()):
+                raise HTTPException(403, "the CSRF token is missing or old; reload the page")
+        if caller.roles.isdisjoint(roles):
+            raise HTTPException(403, f"this needs the role {' or '.join(roles)}")
+        return caller
+
+    return admit
+
+
+Anyone = Annotated[Caller, Depends(with_role(*Role))]
+Staff = Annotated[Caller, Depends(with_role(Role.READER, Role.OPERATOR))]
+Reader = Annotated[Caller, Depends(with_role(Role.READER))]
+Operator = Annotated[Caller, Depends(with_role(Role.OPERATOR))]
+Scraper = Annotated[Caller, Depends(with_role(Role.METRICS, Role.OPERATOR))]
+Storer = Annotated[Caller, Depends(with_role(Role.SENDER, Role.OPERATOR))]
+
+
+def visible_study(shared: Context, caller: Caller, uid: str) -> Study:
+    with shared.store.read() as session:
+        return caller.find(session, uid)

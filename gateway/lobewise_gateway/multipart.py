@@ -1,0 +1,86 @@
+"""Cut a multipart/related stream into DICOM files, and store each as soon as it is whole."""
+
+from dataclasses import dataclass, field
+
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser
+
+from lobewise_services.intake.part import Part
+from lobewise_services.intake.refusals import Refusal, RefusedError
+from lobewise_services.intake.transfer import Receipt, Transfer
+
+MAX_PARTS = 100_000  # The answer lists every part, so it must stay bounded.
+
+
+@dataclass
+class Results:
+    stored: list[Receipt] = field(default_factory=list)
+    refused: list[RefusedError] = field(default_factory=list)
+
+
+class Unpacker:
+    """One refused instance does not stop those after it."""
+
+    def __init__(self, transfer: Transfer, boundary: bytes, study_uid: str | None) -> None:
+        self.results = Results()
+        self.whole = False
+        self._transfer = transfer
+        self._study_uid = study_uid
+        self._part: Part | None = None
+        self._parser = MultipartParser(
+            boundary,
+            {
+                "on_part_begin": self._begin,
+                "on_part_data": self._data,
+                "on_part_end": self._end,
+                "on_end": self._finish,
+            },
+        )
+
+    def feed(self, chunk: bytes) -> None:
+        """Raises FormParserError when the stream is not well-formed multipart."""
+        self._parser.write(chunk)
+
+    def close(self) -> None:
+        """A sender that did not reach the closing boundary has not finished its studies."""
+        self._discard()
+        if not self.whole and self.results.stored:
+            self.results.refused.append(RefusedError(Refusal.UNREADABLE, "the body is cut off"))
+        self._transfer.close(finished=self.whole)
+
+    def _begin(self) -> None:
+        if len(self.results.stored) + len(self.results.refused) >= MAX_PARTS:
+            raise FormParserError(f"more than {MAX_PARTS} parts")
+        self._part = self._transfer.spool()
+
+    def _data(self, data: bytes, start: int, end: int) -> None:
+        if self._part is None:
+            return
+        try:
+            self._part.write(data[start:end])
+        except RefusedError as refused:
+            self._transfer.count_refusal(refused)
+            self._refuse(refused)
+
+    def _end(self) -> None:
+        if self._part is None:
+            return
+        try:
+            self.results.stored.append(self._transfer.keep(self._part, self._study_uid))
+        except RefusedError as refused:
+            self._refuse(refused)
+        self._discard()
+
+    def _finish(self) -> None:
+        self.whole = True
+
+    def _refuse(self, refused: RefusedError) -> None:
+        # The traceback's frames hold the instance's bytes.
+        refused.__traceback__ = refused.__cause__ = refused.__context__ = None
+        self.results.refused.append(refused)
+        self._discard()
+
+    def _discard(self) -> None:
+        if self._part is not None:
+            self._part.discard()
+            self._part = None

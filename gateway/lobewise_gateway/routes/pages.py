@@ -1,0 +1,87 @@
+"""The pages, and signing in. A page is an empty frame that its script fills from the API."""
+
+from dataclasses import asdict
+from pathlib import Path
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
+from fastapi.templating import Jinja2Templates
+
+from lobewise import __version__
+from lobewise.diagnosis.scores import SCORE_TITLES
+from lobewise.report.model import NOTICE
+from lobewise.report.segments import LESION_SEGMENTS, LOBE_SEGMENTS
+from lobewise.signs import CLINICAL, CONCLUSIONS, DECIDED_BY, SIGNS
+from lobewise_gateway.auth import COOKIE, Anyone, Bearer, Staff, recognise, unauthorized
+from lobewise_gateway.context import Context, Shared
+from lobewise_gateway.parameters import StudyUid
+from lobewise_services.access import sessions
+from lobewise_services.access.roles import Role
+
+router = APIRouter(include_in_schema=False)
+templates = Jinja2Templates(Path(__file__).parents[1] / "templates")
+templates.env.globals |= {"notice": NOTICE, "software_version": __version__}
+
+# As pairs where the order matters, since the template sorts an object's keys.
+VOCABULARY = {
+    "signs": [asdict(term) for term in SIGNS.values()],
+    "clinical": [asdict(term) for term in CLINICAL.values()],
+    "decided_by": {flag: choice for flag, (choice, _) in DECIDED_BY.items()},
+    "conclusions": CONCLUSIONS,
+    "score_titles": SCORE_TITLES,
+    "lobe_colours": [(each.part.name.lower(), each.rgb) for each in LOBE_SEGMENTS],
+    "lesion_colours": [each.rgb for each in LESION_SEGMENTS],
+}
+
+
+def render(request: Request, shared: Context, name: str, **values: object) -> Response:
+    caller = recognise(request, shared)
+    if caller is None:
+        return RedirectResponse(f"/sign-in?{urlencode({'next': request.url.path})}", 303)
+    if name == "queue" and Role.OPERATOR not in caller.roles:
+        return RedirectResponse("/", 303)
+    values |= {"page": name, "caller": caller, "csrf": sessions.csrf_token(request.cookies[COOKIE])}
+    return templates.TemplateResponse(request, f"{name}.html", values)
+
+
+@router.get("/")
+def worklist_page(request: Request, shared: Shared) -> Response:
+    return render(request, shared, "worklist")
+
+
+@router.get("/studies/{study_uid}")
+def study_page(request: Request, shared: Shared, study_uid: StudyUid) -> Response:
+    return render(request, shared, "study", uid=study_uid, vocabulary=VOCABULARY)
+
+
+@router.get("/queue")
+def queue_page(request: Request, shared: Shared) -> Response:
+    return render(request, shared, "queue")
+
+
+@router.get("/sign-in")
+def sign_in_page(request: Request) -> Response:
+    return templates.TemplateResponse(request, "sign-in.html", {"page": "sign-in"})
+
+
+@router.post("/session")
+def sign_in(request: Request, shared: Shared, caller: Staff, bearer: Bearer) -> Response:
+    """Trade a token for a cookie. It comes in a header, which a form on another site cannot set."""
+    if bearer is None:  # Or a session could renew itself for ever.
+        raise unauthorized()
+    response = Response(status_code=204)
+    # The browser's own word on the scheme holds behind a proxy that is not listed as trusted.
+    secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
+    secret = sessions.open_session(shared.store, caller.token_hash)
+    response.set_cookie(COOKIE, secret, secure=secure, httponly=True, samesite="lax")
+    shared.audit.changed(caller, "signed in", [(None, caller.site)])
+    return response
+
+
+@router.delete("/session")
+def sign_out(request: Request, shared: Shared, _: Anyone) -> Response:
+    sessions.close_session(shared.store, request.cookies.get(COOKIE, ""))
+    response = Response(status_code=204)
+    response.delete_cookie(COOKIE)
+    return response

@@ -1,0 +1,171 @@
+"""What a workstation polls: a study's report in each of its forms, and the change feed."""
+
+import json
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from fastapi import APIRouter, Response
+from fastapi.responses import FileResponse
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from lobewise_gateway.auth import Caller, Staff
+from lobewise_gateway.context import Context, Shared
+from lobewise_gateway.etags import etag, matches
+from lobewise_gateway.parameters import IfNoneMatch, Limit, Position, StudyUid, Version, Wait
+from lobewise_gateway.problems import documented, problem
+from lobewise_gateway.schemas import ChangeEntry, ChangePage, Pending, ServedReport
+from lobewise_gateway.waiting import ANY_STUDY
+from lobewise_services.access.tokens import at_site
+from lobewise_services.errors import NotFoundError
+from lobewise_services.store.forms import form_path
+from lobewise_services.store.studies import find_version
+from lobewise_services.store.tables import PENDING, Change, ReportVersion, Study
+
+router = APIRouter(tags=["reports"])
+
+FORMS = {
+    "report.pdf": ("application/pdf", "The report on one page."),
+    "sr.dcm": ("application/dicom", "The report as a DICOM Comprehensive 3D SR."),
+    "seg.dcm": ("application/dicom", "The lobes and lesions as a DICOM SEG on the source grid."),
+    "features.csv": ("text/csv", "The radiomics features: a row of names over a row of values."),
+}
+ETAG = {"ETag": {"description": "For If-Match and If-None-Match.", "schema": {"type": "string"}}}
+WITH_REPORT: dict[int | str, dict[str, Any]] = {200: {"model": ServedReport, "headers": ETAG}}
+WITHOUT_REPORT: dict[int | str, dict[str, Any]] = documented(404, 422) | {
+    202: {
+        "description": "The study is known, and has no report yet.",
+        "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Pending"}}},
+    }
+}
+
+
+def report_response(study: Study, version: ReportVersion) -> Response:
+    """The stored JSON, unparsed, with the study's present state added."""
+    pending = study.status in PENDING
+    state = {"update_pending": pending, "update_error": None if pending else study.reason}
+    body = f"{version.body.rstrip()[:-1]},{json.dumps(state)[1:]}"
+    return Response(body, 200, {"ETag": etag(study, version.version)}, "application/json")
+
+
+def find_report(
+    session: Session, caller: Caller, uid: str, number: int | None
+) -> tuple[Study, ReportVersion] | Response:
+    """The version asked for, or the answer that says why there is none."""
+    try:
+        study = caller.find(session, uid)
+        if study.status in PENDING and (number or 1) > (study.version or 0):
+            pending = Pending(study_instance_uid=uid, status=study.status)
+            return Response(
+                pending.model_dump_json(), 202, {"Retry-After": "1"}, "application/json"
+            )
+        if study.version is None:
+            detail = f"the study has no report: {study.status}. {study.reason or ''}".strip()
+            return problem(422, detail, study_status=study.status, reason=study.reason)
+        return study, find_version(session, study, number)
+    except NotFoundError as error:
+        return problem(404, str(error))
+
+
+async def poll(
+    shared: Context,
+    caller: Caller,
+    uid: str,
+    number: int | None,
+    wait_s: float,
+    respond: Callable[[Study, ReportVersion], Response],
+) -> Response:
+    """Wait while the study is unknown, pending, or unchanged for this client."""
+
+    def look() -> Response:
+        with shared.store.read() as session:
+            if wait_s:
+                caller.confirm(session, shared)
+            found = find_report(session, caller, uid, number)
+        return found if isinstance(found, Response) else respond(*found)
+
+    return await shared.waiting.wait_for(
+        uid, wait_s, look, lambda response: response.status_code not in (202, 304, 404)
+    )
+
+
+@router.get(
+    "/api/v1/studies/{study_uid}/report",
+    responses=WITH_REPORT | WITHOUT_REPORT | {304: {"description": "Still the same ETag."}},
+)
+async def get_report(
+    shared: Shared,
+    caller: Staff,
+    study_uid: StudyUid,
+    wait: Wait = 0,
+    version: Version = None,
+    if_none_match: IfNoneMatch = None,
+) -> Response:
+    """The report. During a rerun it is the last one, with `update_pending`."""
+
+    def respond(study: Study, found: ReportVersion) -> Response:
+        tag = etag(study, found.version)
+        if matches(if_none_match, tag):
+            return Response(status_code=304, headers={"ETag": tag})
+        shared.audit.saw(caller, f"saw report version {found.version}", [(study.uid, study.site)])
+        return report_response(study, found)
+
+    return await poll(shared, caller, study_uid, version, wait, respond)
+
+
+def form_route(name: str, media_type: str) -> Callable[..., Awaitable[Response]]:
+    async def get_form(
+        shared: Shared, caller: Staff, study_uid: StudyUid, wait: Wait = 0, version: Version = None
+    ) -> Response:
+        def respond(study: Study, found: ReportVersion) -> Response:
+            path = form_path(shared.store, study.uid, name, found.version)
+            action = f"downloaded {name} of version {found.version}"
+            shared.audit.saw(caller, action, [(study.uid, study.site)])
+            return FileResponse(
+                path,
+                headers={"ETag": etag(study, found.version)},
+                media_type=media_type,
+                filename=f"{study.uid}-v{found.version}-{name}",
+                stat_result=path.stat(),
+            )
+
+        return await poll(shared, caller, study_uid, version, wait, respond)
+
+    return get_form
+
+
+for name, (media_type, description) in FORMS.items():
+    content = {media_type: {"schema": {"type": "string", "format": "binary"}}}
+    router.add_api_route(
+        f"/api/v1/studies/{{study_uid}}/{name}",
+        form_route(name, media_type),
+        name=f"get_{name.replace('.', '_')}",
+        description=description,
+        response_class=Response,
+        responses=WITHOUT_REPORT | {200: {"content": content, "headers": ETAG}},
+    )
+
+
+@router.get("/api/v1/changes")
+async def list_changes(
+    shared: Shared, caller: Staff, since: Position = None, wait: Wait = 0, limit: Limit = 100
+) -> ChangePage:
+    """Every new report version, skip and failure, in order, with none missed."""
+    query = (
+        select(Change.__table__)
+        .where(Change.id > int(since or 0), at_site(Change.site, caller.site))
+        .order_by(Change.id)
+        .limit(limit)
+    )
+
+    def look() -> ChangePage:
+        with shared.store.read() as session:
+            if wait:
+                caller.confirm(session, shared)
+            items = [
+                ChangeEntry(cursor=str(row.id), study_instance_uid=row.study_uid, **row._mapping)
+                for row in session.execute(query)
+            ]
+        return ChangePage(items=items, next=items[-1].cursor if items else since or "0")
+
+    return await shared.waiting.wait_for(ANY_STUDY, wait, look, lambda page: bool(page.items))

@@ -1,0 +1,156 @@
+"""What a reader changes: signs, clinical values, the lesion mask, the outcome, the signature."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from lobewise.errors import DeclinedError
+from lobewise.signs import CLINICAL, CONCLUSION, SIGNS, canonical
+from lobewise_gateway.auth import Caller, Reader, visible_study
+from lobewise_gateway.bodies import FlatObject, answers_schema, chunks, takes
+from lobewise_gateway.context import Context, Shared
+from lobewise_gateway.etags import require_seen_outcome, seen_version
+from lobewise_gateway.parameters import IfMatch, Point, StudyUid
+from lobewise_gateway.problems import documented
+from lobewise_gateway.routes.reports import WITH_REPORT, report_response
+from lobewise_gateway.schemas import StudySummary
+from lobewise_services.review import masks, reading
+from lobewise_services.store.studies import find_version, record_outcome
+
+router = APIRouter(tags=["review"], responses=documented(404, 409, 412))
+
+MAX_OUTCOME_LENGTH = 100
+MAX_MASK_BYTES = 2**30
+REFUSALS = documented(413, 422, 428)
+WITH_CONCLUSION = {CONCLUSION.name: CONCLUSION}
+OUTCOME_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "outcome": {
+            "type": ["string", "null"],
+            "maxLength": MAX_OUTCOME_LENGTH,
+            "description": "Such as COVID-19 or influenza. Null withdraws it.",
+        }
+    },
+    "required": ["outcome"],
+    "additionalProperties": False,
+}
+
+
+def changed_report(shared: Context, caller: Caller, uid: str, action: str) -> Response:
+    with shared.store.read() as session:
+        study = caller.find(session, uid)
+        version = find_version(session, study)
+    shared.audit.changed(caller, f"{action} (version {study.version})", [(uid, study.site)])
+    return report_response(study, version)
+
+
+def changed_study(shared: Context, caller: Caller, uid: str, action: str) -> StudySummary:
+    study = visible_study(shared, caller, uid)
+    shared.audit.changed(caller, action, [(uid, study.site)])
+    return StudySummary.from_study(study)
+
+
+@router.put(
+    "/api/v1/studies/{study_uid}/signs",
+    responses=WITH_REPORT | REFUSALS,
+    openapi_extra=takes(answers_schema(SIGNS | WITH_CONCLUSION)),
+)
+def put_signs(
+    shared: Shared, caller: Reader, study_uid: StudyUid, body: FlatObject, if_match: IfMatch = None
+) -> Response:
+    """Confirm or change signs, or give the five-level conclusion. Answers with the new scores."""
+    seen = seen_version(visible_study(shared, caller, study_uid), if_match)
+    reading.record_answers(shared.store, shared.models, study_uid, seen, caller.name, signs=body)
+    return changed_report(shared, caller, study_uid, "gave signs")
+
+
+@router.put(
+    "/api/v1/studies/{study_uid}/clinical",
+    responses=WITH_REPORT | REFUSALS,
+    openapi_extra=takes(answers_schema(CLINICAL | WITH_CONCLUSION)),
+)
+def put_clinical(
+    shared: Shared, caller: Reader, study_uid: StudyUid, body: FlatObject, if_match: IfMatch = None
+) -> Response:
+    """Give symptoms and laboratory values. Answers with the new scores."""
+    seen = seen_version(visible_study(shared, caller, study_uid), if_match)
+    reading.record_answers(shared.store, shared.models, study_uid, seen, caller.name, clinical=body)
+    return changed_report(shared, caller, study_uid, "gave clinical values")
+
+
+@router.post("/api/v1/studies/{study_uid}/verify", responses=WITH_REPORT)
+def verify_report(
+    shared: Shared, caller: Reader, study_uid: StudyUid, if_match: IfMatch = None
+) -> Response:
+    """Sign the report under the token's name. Answers with the verified version."""
+    seen = seen_version(visible_study(shared, caller, study_uid), if_match)
+    reading.sign_report(shared.store, study_uid, seen, caller.name)
+    return changed_report(shared, caller, study_uid, "signed")
+
+
+@router.put(
+    "/api/v1/studies/{study_uid}/outcome", responses=REFUSALS, openapi_extra=takes(OUTCOME_SCHEMA)
+)
+def put_outcome(
+    shared: Shared, caller: Reader, study_uid: StudyUid, body: FlatObject, if_match: IfMatch = None
+) -> StudySummary:
+    """Record the final diagnosis, for `lobewise cohort export`. The report stays as it is."""
+    study = visible_study(shared, caller, study_uid)
+    outcome = parse_outcome(body)
+    if if_match is not None or outcome != study.outcome:
+        require_seen_outcome(study, if_match)
+    record_outcome(shared.store, study_uid, outcome, caller.name, replaces=study.outcome)
+    return changed_study(shared, caller, study_uid, "recorded the outcome")
+
+
+def parse_outcome(body: FlatObject) -> str | None:
+    if [canonical(key) for key in body] not in (["outcome"], ["diagnosis"]):
+        raise DeclinedError('the body must be like {"outcome": "COVID-19"}')
+    (outcome,) = body.values()
+    if outcome is None:
+        return None
+    text = " ".join(outcome.split()) if isinstance(outcome, str) else None
+    if text is None or len(text) > MAX_OUTCOME_LENGTH or not text.isprintable():
+        raise DeclinedError(f"the outcome must be text of up to {MAX_OUTCOME_LENGTH} characters")
+    return text or None
+
+
+@router.put(
+    "/api/v1/studies/{study_uid}/lesions",
+    status_code=202,
+    responses=REFUSALS,
+    openapi_extra=takes(
+        {"type": "string", "format": "binary"}, "application/octet-stream", "application/dicom"
+    ),
+)
+async def put_lesions(
+    request: Request, shared: Shared, caller: Reader, study_uid: StudyUid, if_match: IfMatch = None
+) -> StudySummary:
+    """Measure again with a corrected mask: a SEG, or NIfTI (1 ground glass, 2 consolidation).
+
+    The body is the file itself. The new version follows on the change feed.
+    """
+    study = await run_in_threadpool(visible_study, shared, caller, study_uid)
+    seen = seen_version(study, if_match)
+    with TemporaryDirectory(dir=shared.store.spool) as folder:
+        upload = Path(folder, "upload")
+        with upload.open("wb") as file:
+            async for chunk in chunks(request, MAX_MASK_BYTES):
+                await run_in_threadpool(file.write, chunk)
+        await run_in_threadpool(
+            masks.replace_mask, shared.store, study_uid, seen, upload, caller.name
+        )
+    return await run_in_threadpool(changed_study, shared, caller, study_uid, "uploaded a mask")
+
+
+@router.delete("/api/v1/studies/{study_uid}/lesions", status_code=202, responses=documented(422))
+def drop_lesion(
+    shared: Shared, caller: Reader, study_uid: StudyUid, point_mm: Point, if_match: IfMatch = None
+) -> StudySummary:
+    """Measure again without the connected lesion that holds a point."""
+    seen = seen_version(visible_study(shared, caller, study_uid), if_match)
+    masks.drop_lesion(shared.store, study_uid, seen, point_mm, caller.name)
+    return changed_study(shared, caller, study_uid, "dropped a lesion")

@@ -1,0 +1,100 @@
+"""List, describe, retry, expedite and erase studies."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from sqlalchemy import select
+from sqlalchemy.orm import defer
+
+from lobewise_gateway.auth import Operator, Staff, visible_study
+from lobewise_gateway.context import Shared
+from lobewise_gateway.parameters import NO_NUL, Limit, StudyUid, Text
+from lobewise_gateway.problems import documented
+from lobewise_gateway.schemas import Page, StudyDetail, StudySummary
+from lobewise_services.errors import NotFoundError
+from lobewise_services.review import worklist
+from lobewise_services.store import erasure, studies
+from lobewise_services.store.tables import Delivery, Event, ReportVersion, Series, Status
+
+router = APIRouter(tags=["studies"])
+
+Search = Annotated[
+    str,
+    Query(max_length=256, pattern=NO_NUL, description="Parts of a name, ID or accession number."),
+]
+Cursor = Annotated[
+    str | None, Query(pattern=worklist.CURSOR_PATTERN, description="The last page's `next`.")
+]
+
+
+@router.get("/api/v1/studies")
+def list_studies(
+    shared: Shared,
+    caller: Staff,
+    accession_number: Text = None,
+    patient_id: Text = None,
+    status: Status | None = None,
+    site: Text = None,
+    search: Search = "",
+    sort: worklist.Order = worklist.Order.NEWEST,
+    cursor: Cursor = None,
+    limit: Limit = 50,
+) -> Page[StudySummary]:
+    """The newest first, or those with the largest share of lung affected."""
+    if site is not None and not caller.sees(site):
+        raise NotFoundError("this token is limited to another site")
+    filters = worklist.Filters(caller.site or site, accession_number, patient_id, status, search)
+    with shared.store.read() as session:
+        found, following = worklist.list_studies(session, filters, sort, cursor, limit)
+    if accession_number or patient_id or search:
+        shared.audit.saw(caller, "found by search", [(each.uid, each.site) for each in found])
+    else:
+        shared.audit.saw(caller, "saw the worklist", [(None, filters.site)])
+    return Page[StudySummary](items=list(map(StudySummary.from_study, found)), next=following)
+
+
+@router.get("/api/v1/studies/{study_uid}", responses=documented(404))
+def get_study(shared: Shared, caller: Staff, study_uid: StudyUid) -> StudyDetail:
+    """The state, each series and why it was or was not used, and the journal."""
+    parts = {
+        "series": select(Series).order_by(Series.used.desc(), Series.uid),
+        "events": select(Event).order_by(Event.id),
+        "deliveries": select(Delivery).order_by(Delivery.id),
+        "versions": select(ReportVersion)
+        .options(defer(ReportVersion.body))
+        .order_by(ReportVersion.version),
+    }
+    with shared.store.read() as session:
+        study = caller.find(session, study_uid)
+        rows = {
+            name: session.scalars(query.filter_by(study_id=study.id)).all()
+            for name, query in parts.items()
+        }
+    shared.audit.saw(caller, "saw the study", [(study.uid, study.site)])
+    return StudyDetail.from_study(study, images_removed_at=study.images_removed_at, **rows)
+
+
+@router.post("/api/v1/studies/{study_uid}/retry", status_code=202, responses=documented(404, 409))
+def retry_study(shared: Shared, caller: Operator, study_uid: StudyUid) -> StudySummary:
+    """Analyse the study again, whatever came of it before."""
+    study = visible_study(shared, caller, study_uid)
+    studies.retry(shared.store, study.uid, caller.name)
+    shared.audit.changed(caller, "retried", [(study.uid, study.site)])
+    return StudySummary.from_study(visible_study(shared, caller, study_uid))
+
+
+@router.post("/api/v1/studies/{study_uid}/expedite", responses=documented(404))
+def expedite_study(shared: Shared, caller: Staff, study_uid: StudyUid) -> StudySummary:
+    """Move the study to the front of the queue."""
+    study = visible_study(shared, caller, study_uid)
+    studies.expedite(shared.store, study.uid, caller.name)
+    shared.audit.changed(caller, "expedited", [(study.uid, study.site)])
+    return StudySummary.from_study(visible_study(shared, caller, study_uid))
+
+
+@router.delete("/api/v1/studies/{study_uid}", status_code=204, responses=documented(404))
+def erase_study(shared: Shared, caller: Operator, study_uid: StudyUid) -> None:
+    """Erase the images, every report and the pending deliveries. The audit trail stays."""
+    study = visible_study(shared, caller, study_uid)
+    erasure.erase(shared.store, study.uid)
+    shared.audit.changed(caller, "erased", [(study.uid, study.site)])

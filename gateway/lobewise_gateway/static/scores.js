@@ -1,0 +1,90 @@
+// The diagnostic scores, each with its grounds and the share of each term.
+
+import { h } from "./dom.js";
+import { card, fold } from "./findings.js";
+import { chance, joined, number, words } from "./format.js";
+import { VOCABULARY, labelOf } from "./vocabulary.js";
+
+const FIRST = ["pcr_radiological", "pcr_clinical", "tree_radiological", "tree_clinical"];
+
+const at = (fraction) => `${100 * fraction}%`;
+
+/** The probability as a mark on a line, over the range that unknown inputs leave open. */
+function gauge({ probability, range, cutoff }) {
+  const [low, high] = range ?? [probability, probability];
+  return h(
+    ".gauge",
+    h("i.range", { style: { left: at(low), width: at(high - low) } }),
+    cutoff != null && h("i.cutoff", { style: { left: at(cutoff) }, title: `Cut-off ${chance(cutoff)}` }),
+    h("i.mark", { style: { left: at(probability) } }),
+  );
+}
+
+function termValue({ known, value }) {
+  if (!known) return "unknown";
+  if (typeof value === "boolean") return value ? "yes" : "no";
+  return typeof value === "number" ? Number(value.toPrecision(3)) : words(value ?? "").toLowerCase();
+}
+
+function terms(score) {
+  const largest = Math.max(...score.terms.map((term) => term.share)) || 1;
+  const row = (term) => {
+    const side = term.log_odds < 0 ? "right" : "left";
+    const bar = h(`i.${term.log_odds < 0 ? "against" : "for"}`, {
+      style: { [side]: "50%", width: at(term.share / largest / 2), opacity: term.known ? 1 : 0.45 },
+    });
+    return [
+      h("span.name", { title: term.label }, term.label, " ", h("span.muted", termValue(term))),
+      h(".swing", { title: `${number(term.log_odds, 2, "exceptZero")} in log-odds` }, bar),
+      h("span.number", `${Math.round(100 * term.share)}%`),
+    ];
+  };
+  const heading = [h("span.muted", "Term"), h("span.muted.centred", "against · for"), h("span.muted", "Share")];
+  return h(".terms", heading, score.terms.toSorted((a, b) => b.share - a.share).map(row));
+}
+
+function grounds({ cohort, validation, notes, path, radscore }) {
+  const interval = validation?.auc_interval?.map((auc) => number(auc, 2)).join(" to ");
+  const auc = validation?.auc != null && `AUC ${number(validation.auc, 2)}${interval ? ` (${interval})` : ""}`;
+  const lines = [
+    radscore != null && `Radscore ${number(radscore, 2)}`,
+    path.join(" → "),
+    ...notes,
+    cohort && `Fitted on: ${cohort}`,
+    joined(auc, validation?.method),
+    ...(validation?.notes ?? []),
+  ];
+  return lines.map((line) => line && h("p.muted.small", line));
+}
+
+function entry(name, score) {
+  const title = h("span", VOCABULARY.score_titles[name]);
+  if (score.probability == null) {
+    return h(".score", { "data-score": name }, h(".line", title, h("span.muted", "–")), h("p.muted.small", score.reason));
+  }
+  const open = score.range && chance(score.range[0]) !== chance(score.range[1]);
+  const summary = [
+    h(".line", title, open && h("span.muted.small", score.range.map(chance).join(" to ")), h("strong", chance(score.probability))),
+    gauge(score),
+    score.verdict && h("p.verdict", `Favours ${score.verdict}`),
+    score.outside_range.length > 0 && h("p.caution.small", "Far outside the fitted range: unreliable."),
+    open && score.ask_next && h("p.muted.small", `Narrows most with: ${labelOf(score.ask_next).toLowerCase()}`),
+  ];
+  return h(".score", { "data-score": name }, fold(name, summary, score.terms.length > 0 && terms(score), grounds(score)));
+}
+
+/** Scores that separate the same two diagnoses go under one heading, which names them. */
+export function scoresCard({ scores }) {
+  const named = Object.entries(scores).sort(([a], [b]) => FIRST.includes(b) - FIRST.includes(a));
+  const groups = new Map();
+  for (const [name, score] of named) {
+    const question = score.classes && `${score.classes.positive} versus ${score.classes.negative}`;
+    const heading = joined(question, score.reference && "research score");
+    groups.set(heading, [...(groups.get(heading) ?? []), entry(name, score)]);
+  }
+  return card(
+    "scores",
+    ["Scores", h("small", "open one for its terms and cohort")],
+    [...groups].map(([heading, entries]) => [heading && h("h3", heading), entries]),
+  );
+}

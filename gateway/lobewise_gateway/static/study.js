@@ -1,0 +1,198 @@
+// The study page: keeps one study and its report fresh, and sends what the reader does.
+
+import { Problem, action, call, get, hasRole, keepFresh } from "./api.js";
+import { ask, byId, fill, h, toast } from "./dom.js";
+import { burdenCard, card, changeCard, lesionsCard } from "./findings.js";
+import { day, isPending, joined, millilitres, moment, number, personName, statePills } from "./format.js";
+import { historyFolds } from "./history.js";
+import { ReadingForm } from "./reading.js";
+import { scoresCard } from "./scores.js";
+import { Viewer } from "./viewer.js";
+import { VOCABULARY, labelOf } from "./vocabulary.js";
+
+const ADDRESS = `/api/v1/studies/${byId("banner").dataset.uid}`;
+const DOWNLOADS = { PDF: "report.pdf", SR: "sr.dcm", SEG: "seg.dcm", Features: "features.csv", JSON: "report" };
+const ME = byId("caller").textContent;
+
+let study = null;
+let report = null;
+let etag = null;
+let surprises = 0; // How often the report has changed other than by this page's own requests.
+let lastRequest = Promise.resolve();
+
+/** Requests run one after another, so each can build on the answer to the one before. */
+function inTurn(request) {
+  const result = lastRequest.then(request);
+  lastRequest = result.catch(() => {});
+  return result;
+}
+
+/** `own` follows a change from this page. `always` draws even a report that has not changed. */
+async function load({ own = false, always = own } = {}) {
+  let response = null;
+  try {
+    response = await call("GET", `${ADDRESS}/report`, { headers: etag && !always && { "If-None-Match": etag } });
+  } catch (error) {
+    if (![404, 422].includes(error.status)) throw error;
+  }
+  if (response?.status === 304) return;
+  const fresh = response?.status === 200 ? await response.json() : null;
+  const details = await get(ADDRESS).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+  if (report && fresh && !own && (fresh.version !== report.version || details?.outcome !== study.outcome)) {
+    surprises += 1;
+    const last = details?.versions.at(-1);
+    if (fresh.version !== report.version) toast(joined(`Now version ${fresh.version}: ${last?.cause}`, last?.author));
+  }
+  const same = !fresh && !report && JSON.stringify(details) === JSON.stringify(study) && study;
+  [study, report] = [details, fresh];
+  if (!same) await draw();
+  etag = fresh && response.headers.get("ETag"); // Last, so that a drawing that failed is tried again.
+}
+
+/** What the reader has before their eyes now. A change based on it fails if that is stale. */
+const sight = () => ({ etag, surprises });
+
+function change(method, route, body, seen = sight()) {
+  const send = async () => {
+    const headers = { "If-Match": seen.surprises === surprises ? etag : seen.etag };
+    try {
+      const response = await call(method, `${ADDRESS}/${route}`, { body, headers });
+      // Someone else may write between that answer and the next look.
+      const { version } = await response.json();
+      await load({ own: true });
+      if (report?.version !== version) surprises += 1;
+    } catch (error) {
+      await load({ always: true }).catch(() => {});
+      if (error.status !== 412) throw error;
+      throw new Problem(412, "Not saved: the report changed meanwhile. Check it, then try again.");
+    }
+  };
+  return action(() => inTurn(send))();
+}
+
+function post(path) {
+  return action(async () => {
+    await call("POST", path);
+    await inTurn(() => load({ always: true }));
+  })();
+}
+
+const dropLesion = action(async ([x, y, z]) => {
+  const seen = sight();
+  const point = new URLSearchParams({ x, y, z });
+  viewer.goTo([x, y, z]);
+  const { volume_ml: volume } = await get(`${ADDRESS}/view/lesion?${point}`);
+  const text = `All ${millilitres(volume)} ml connected to this point will go, and the study will be measured again.`;
+  if (await ask("Drop this lesion?", [text], "Drop", "danger")) {
+    await change("DELETE", `lesions?${point}`, undefined, seen);
+  }
+});
+
+async function sign() {
+  await inTurn(() => {});
+  const seen = sight();
+  const { conclusion } = report.reader;
+  const open = Object.keys(report.signs).filter((name) => report.signs[name].source === "suggested");
+  const paragraphs = [
+    `${personName(study.patient_name)}, version ${report.version}, will be verified in the name of ${ME}.`,
+    conclusion ? `Conclusion: ${VOCABULARY.conclusions[conclusion]}.` : "You have given no conclusion.",
+    open.length > 0 && `Still only suggested: ${open.map(labelOf).join(", ").toLowerCase()}.`,
+  ];
+  if (await ask("Sign this report?", paragraphs, "Sign")) await change("POST", "verify", undefined, seen);
+}
+
+const erase = action(async () => {
+  const text = "Its images, reports and pending deliveries will be gone for good. The audit trail stays.";
+  if (await ask(`Erase the study of ${personName(study.patient_name)}?`, [text], "Erase", "danger")) {
+    await call("DELETE", ADDRESS);
+    location.assign("/");
+  }
+});
+
+function banner() {
+  const age = report?.patient.age_years;
+  const series = report && `${report.series.slice_count} slices of ${+report.series.slice_thickness_mm.toFixed(2)} mm`;
+  const signature = report?.verification;
+  const file = ([label, name]) =>
+    h("a.button.small", { href: `${ADDRESS}/${name}?version=${report.version}`, download: "" }, label);
+  return [
+    h(
+      ".identity",
+      h("h1", personName(study.patient_name)),
+      h("p.muted", joined(study.patient_id, study.sex, age != null && `${number(Math.floor(age))} y`, day(study.birth_date))),
+    ),
+    h(
+      ".identity",
+      h("p", joined(study.description || "CT", day(study.study_date))),
+      h("p.muted", joined(study.accession_number, study.site, series, report?.series.contrast && "contrast")),
+    ),
+    h(
+      ".state",
+      h("p", statePills(study)),
+      report && h("p.muted.small", joined(`Version ${report.version}`, signature?.name, moment(signature?.at ?? report.created_at))),
+    ),
+    report && h(".downloads", Object.entries(DOWNLOADS).map(file)),
+    report &&
+      hasRole("reader") &&
+      h("button.primary", { id: "sign", disabled: report.update_pending || signature?.name === ME, onclick: sign }, "Sign report"),
+  ];
+}
+
+function alerts() {
+  const signed = study.verified_version;
+  const signedCopy = h("a", { href: `${ADDRESS}/report.pdf?version=${signed}` }, `version ${signed}`);
+  return [
+    report.update_pending && h("p.working", "The study is being looked at again. This is the last report."),
+    report.update_error && h("p.failed", `The last rerun gave no new report: ${report.update_error}`),
+    signed && signed < report.version && h("p", "Changed since ", signedCopy, " was signed."),
+    report.warnings.map((warning) => h("p", warning)),
+  ];
+}
+
+function historyCard() {
+  const operator = hasRole("operator");
+  const replay = operator && ((id) => post(`/api/v1/deliveries/${id}/replay`));
+  const button = (label, verb) => h("button.small", { onclick: () => post(`${ADDRESS}/${verb}`) }, label);
+  return card(
+    "history",
+    "History",
+    historyFolds(study, ADDRESS, replay),
+    h(
+      ".actions",
+      isPending(study) ? button("Move to the front", "expedite") : operator && button("Run again", "retry"),
+      operator && h("button.small.danger", { onclick: erase }, "Erase study"),
+    ),
+  );
+}
+
+function withoutReport() {
+  if (!study) return h("p.card.empty", "There is no such study. If it is on its way, it will appear here.");
+  const waiting = { receiving: "Receiving images…", queued: "Waiting for a worker…", running: "Analysing…" };
+  return [h("p.card.empty", waiting[study.status] ?? `No report. ${study.reason ?? ""}`), historyCard()];
+}
+
+async function draw() {
+  const open = new Set([...document.querySelectorAll("details[open]")].map((part) => part.dataset.key));
+  if (!report) open.add("series").add("journal");
+  const editable = hasRole("reader") && report && !report.update_pending && !study?.images_removed_at;
+  const ready = Boolean(study && report);
+  byId("workspace").hidden = !ready;
+  byId("no-report").hidden = ready;
+  fill(byId("banner"), study && banner());
+  fill(byId("alerts"), ready && alerts());
+  fill(byId("no-report"), !ready && withoutReport());
+  if (ready) {
+    const edit = editable && { drop: dropLesion, upload: (file) => change("PUT", "lesions", file) };
+    const cards = [burdenCard(report), changeCard(report), scoresCard(report), lesionsCard(report, goTo, edit)];
+    fill(byId("findings"), cards, historyCard());
+    form.show(report, study);
+  }
+  for (const part of document.querySelectorAll("details")) part.open = open.has(part.dataset.key);
+  viewer.mayDrop = editable;
+  if (ready) await viewer.show(report);
+}
+
+const viewer = new Viewer(`${ADDRESS}/view`, dropLesion);
+const goTo = (point) => viewer.goTo(point);
+const form = new ReadingForm(byId("reading"), (route, body) => change("PUT", route, body), goTo, hasRole("reader"));
+keepFresh(() => inTurn(() => load()), () => (study && isPending(study) ? 700 : 2500));

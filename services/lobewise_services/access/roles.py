@@ -1,0 +1,10 @@
+"""What a token may do. `lobewise --help` lists these, so this file imports next to nothing."""
+
+from enum import StrEnum
+
+
+class Role(StrEnum):
+    READER = "reader"
+    OPERATOR = "operator"
+    METRICS = "metrics"
+    SENDER = "sender"

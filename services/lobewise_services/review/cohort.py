@@ -1,0 +1,99 @@
+"""The table that `lobewise fit` takes, from the studies whose outcome is known."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TextIO
+
+from sqlalchemy import select
+
+from lobewise.diagnosis.scoring import ADULT_YEARS
+from lobewise.findings.revision import clinical_values
+from lobewise.profiles.names import VOLUME_FEATURES
+from lobewise.profiles.table import read_features
+from lobewise.report.model import Report
+from lobewise.signs import CLINICAL, CONCLUSION, SIGNS, Source, Value
+from lobewise_services.access.audit import AuditTrail
+from lobewise_services.access.tokens import COMMAND_LINE, Identity, at_site
+from lobewise_services.store.database import Store
+from lobewise_services.store.reports import read_report
+from lobewise_services.store.studies import find_version
+from lobewise_services.store.tables import Study
+
+COLUMNS = ("patient", "outcome", CONCLUSION.name, *SIGNS, *CLINICAL, *VOLUME_FEATURES)
+OLDEST_AGE = 90  # An exact age above this can single a person out.
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+@dataclass
+class Summary:
+    outcomes: Counter[str] = field(default_factory=Counter)
+    left_out: Counter[str] = field(default_factory=Counter)
+
+
+def export_cohort(store: Store, file: TextIO, site: str | None, verified_only: bool) -> Summary:
+    """Write one row for each patient: their first study that has an outcome and can be scored.
+
+    The rows are in random order, and `patient` only counts them.
+    """
+    summary = Summary()
+    chosen = sorted(_choose(store, site, verified_only, summary), key=lambda study: study.folder)
+    exporter = Identity(COMMAND_LINE, frozenset())
+    AuditTrail(store).changed(exporter, "exported", [(study.uid, study.site) for study in chosen])
+    table = csv.DictWriter(file, COLUMNS, extrasaction="ignore")
+    table.writeheader()
+    for number, study in enumerate(chosen, 1):
+        with store.read() as session:
+            version = find_version(session, study)
+        features = read_features(
+            store.folder(study.folder).analysis(version.analysis) / "features.csv"
+        )
+        known = {"patient": number, "outcome": _as_text(study.outcome or "")}
+        table.writerow(known | _answers(read_report(version)) | features)
+        summary.outcomes[study.outcome or ""] += 1
+    return summary
+
+
+def _choose(
+    store: Store, site: str | None, verified_only: bool, summary: Summary
+) -> Iterator[Study]:
+    query = select(Study).where(Study.outcome.is_not(None), at_site(Study.site, site))
+    patients = set()
+    with store.read() as session:
+        for study in session.scalars(query.order_by(Study.study_date, Study.study_time, Study.id)):
+            patient = (study.site, study.patient_id or study.uid, study.birth_date)
+            report = read_report(find_version(session, study)) if study.version else None
+            if why := _why_not(report, verified_only, patient in patients):
+                summary.left_out[why] += 1
+            else:
+                patients.add(patient)
+                yield study
+
+
+def _why_not(report: Report | None, verified_only: bool, repeat: bool) -> str | None:
+    if report is None:
+        return "no report"
+    age = clinical_values(report.patient, report.reader).get("age")
+    reasons = {
+        "lungs cut off": report.coverage == "partial",
+        f"under {ADULT_YEARS}": isinstance(age, int | float) and age < ADULT_YEARS,
+        "not signed": verified_only and report.verification is None,
+        "a later study of the same patient": repeat,
+    }
+    return next((reason for reason, holds in reasons.items() if holds), None)
+
+
+def _answers(report: Report) -> dict[str, Value]:
+    """A merely suggested sign is left unknown, as it is when a site's model scores a study."""
+    firm = (Source.MEASURED, Source.CONFIRMED)
+    answers = {name: sign.value for name, sign in report.signs.items() if sign.source in firm}
+    answers |= clinical_values(report.patient, report.reader)
+    if isinstance(age := answers.get("age"), int | float):
+        answers["age"] = min(int(age), OLDEST_AGE)
+    return answers | {CONCLUSION.name: report.reader.conclusion}
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula. A lone + or - is a result."""
+    return f"'{cell}" if len(cell) > 1 and cell.startswith(FORMULA_STARTS) else cell

@@ -1,0 +1,77 @@
+"""A reader's changes to the lesion mask. A worker then measures the study again."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Lock
+
+import numpy as np
+
+from lobewise.errors import DeclinedError
+from lobewise.findings.lesions import drop_lesions
+from lobewise.report.evidence import Evidence
+from lobewise.report.model import PointMm
+from lobewise.volume.masks import read_mask
+from lobewise.volume.nifti import write_nifti
+from lobewise_services.review.reading import VersionRequiredError, current_report
+from lobewise_services.review.view import View
+from lobewise_services.store.database import Store
+from lobewise_services.store.forms import EVIDENCE, form_path, view_folder
+from lobewise_services.store.studies import submit_correction
+
+HEAD_BYTES = 352
+
+# A whole mask can take a gigabyte or more, so a process holds one at a time.
+_one_at_a_time = Lock()
+
+
+def current_view(store: Store, uid: str) -> View:
+    return View.from_folder(view_folder(store, uid))
+
+
+def replace_mask(store: Store, uid: str, seen_version: int | None, file: Path, actor: str) -> None:
+    """Hand in a SEG or a NIfTI file. One that cannot be read is declined here and now."""
+    report = current_report(store, uid, seen_version)
+    if seen_version is None and report.provenance.mask_corrected:
+        raise VersionRequiredError("this would replace a reader's mask")
+    file = file.rename(file.with_suffix(_suffix_for(file)))
+    with _one_at_a_time:
+        read_mask(file, _frame_of_reference(store, uid, report.version))
+    submit_correction(store, uid, report.version, file, actor)
+
+
+def drop_lesion(
+    store: Store, uid: str, seen_version: int | None, point_mm: PointMm, actor: str
+) -> None:
+    version = current_report(store, uid, seen_version).version
+    view = current_view(store, uid)
+    with TemporaryDirectory(dir=store.spool) as folder:
+        file = Path(folder, "mask.nii.gz")
+        with _one_at_a_time:
+            write_nifti(file, drop_lesions(view.lesions(), view.grid, [point_mm]), view.grid)
+        submit_correction(store, uid, version, file, actor)
+
+
+def lesion_ml_at(view: View, point_mm: PointMm) -> float:
+    with _one_at_a_time:
+        lesions = view.lesions()
+        kept = drop_lesions(lesions, view.grid, [point_mm])
+    return round((np.count_nonzero(lesions) - np.count_nonzero(kept)) * view.grid.voxel_ml, 2)
+
+
+def _frame_of_reference(store: Store, uid: str, version: int) -> str | None:
+    evidence = form_path(store, uid, "seg.dcm", version).with_name(EVIDENCE)
+    source = Evidence.model_validate_json(evidence.read_bytes()).source
+    return source.frame_of_reference_uid if source else None
+
+
+def _suffix_for(file: Path) -> str:
+    """An HTTP body has no name, so its format is told from each one's magic bytes."""
+    with file.open("rb") as opened:
+        head = opened.read(HEAD_BYTES)
+    if head[128:132] == b"DICM":
+        return ".dcm"
+    if head.startswith(b"\x1f\x8b"):
+        return ".nii.gz"
+    if head[344:347] == b"n+1" or head[4:7] == b"n+2":
+        return ".nii"
+    raise DeclinedError("the mask is neither NIfTI nor a DICOM segmentation")

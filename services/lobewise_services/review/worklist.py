@@ -1,0 +1,67 @@
+"""Pages of studies. Each is one walk along an index, however deep the page lies."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+from sqlalchemy import ColumnElement, or_, select, tuple_
+from sqlalchemy.orm import Session
+
+from lobewise_services.access.tokens import at_site
+from lobewise_services.store.tables import Status, Study
+
+CURSOR_PATTERN = r"^[0-9]{1,18}(_-?[0-9]{1,3}\.[0-9]{1,20}(e-[0-9]{1,2})?)?$"
+
+
+class Order(StrEnum):
+    NEWEST = "newest"
+    SEVERITY = "severity"
+
+
+@dataclass(frozen=True)
+class Filters:
+    site: str | None = None
+    accession_number: str | None = None
+    patient_id: str | None = None
+    status: Status | None = None
+    search: str = ""
+
+
+def list_studies(
+    session: Session, filters: Filters, order: Order, cursor: str | None, limit: int
+) -> tuple[list[Study], str | None]:
+    """One page, and the cursor of the next if there is one."""
+    query = select(Study).where(at_site(Study.site, filters.site), *_matching(filters.search))
+    for name in ("accession_number", "patient_id", "status"):
+        if (value := getattr(filters, name)) is not None:
+            query = query.filter_by(**{name: value})
+    key = (Study.id,) if order is Order.NEWEST else (Study.lesion_percent, Study.id)
+    if cursor is not None:
+        last_id, _, last_percent = cursor.partition("_")
+        last = (float(last_percent or -1), int(last_id))
+        query = query.where(tuple_(*key) < last[-len(key) :])
+    studies = list(session.scalars(query.order_by(*(c.desc() for c in key)).limit(limit + 1)))
+    if len(studies) <= limit:
+        return studies, None
+    end = studies[limit - 1]
+    return studies[:limit], f"{end.id}_{_with_point(end.lesion_percent)}"
+
+
+def _with_point(number: float) -> str:
+    """Digits that read back as exactly this number, in the form of CURSOR_PATTERN."""
+    mantissa, e, exponent = repr(number).partition("e")
+    return f"{mantissa if '.' in mantissa else f'{mantissa}.0'}{e}{exponent}"
+
+
+def _matching(search: str) -> list[ColumnElement[bool]]:
+    """Each word is part of the patient's name or ID, or of the accession number."""
+    text = Study.patient_name + " " + Study.patient_id + " " + Study.accession_number
+    return [
+        or_(*(text.icontains(spelling, autoescape=True) for spelling in _spellings(word)))
+        for word in re.findall(r"[^\s,^]+", search)
+    ]
+
+
+def _spellings(word: str) -> list[str]:
+    """SQLite folds the case of ASCII letters only."""
+    return [word] if word.isascii() else [word, word.lower(), word.upper(), word.title()]
