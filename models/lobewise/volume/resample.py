@@ -1,11 +1,13 @@
 """Move images and masks from one grid to another."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 from numpy.typing import NDArray
 
+from lobewise.jit import kernel
 from lobewise.volume.grid import AIR_HU, Grid, Mask
 
 
@@ -16,6 +18,19 @@ def resample_linear(
     out = np.empty(target.shape_zyx, np.float32)
     _trilinear(np.ascontiguousarray(values), _index_map(source, target), np.float32(fill), out)
     return out
+
+
+def resample_averaged(values: NDArray[Any], source: Grid, target: Grid) -> NDArray[np.float32]:
+    """Like `resample_linear`, but a voxel larger than the source's is a mean over its extent."""
+    source_steps = np.linalg.norm(_index_map(source, target)[:3, :3], axis=0)
+    samples = np.clip(np.ceil(source_steps - 0.3), 1, 3).astype(int)
+    total = np.zeros(target.shape_zyx, np.float32)
+    for shift in product(*[(np.arange(n) + 0.5) / n - 0.5 for n in samples]):
+        affine = target.affine.copy()
+        affine[:3, 3] = target.to_patient(shift)
+        total += resample_linear(values, source, Grid(target.shape_zyx, affine))
+    total /= samples.prod()
+    return total
 
 
 def resample_mask(mask: Mask, source: Grid, target: Grid) -> Mask:
@@ -29,7 +44,7 @@ def _index_map(source: Grid, target: Grid) -> NDArray[np.float64]:
     return np.linalg.solve(source.affine, target.affine)
 
 
-@njit(inline="always")
+@kernel(inline="always")
 def _bracket(position: float, size: int) -> tuple[int, int, Any]:
     """The two voxels around a position, and the weight of the second."""
     position = min(max(position, 0.0), size - 1.0)
@@ -37,7 +52,7 @@ def _bracket(position: float, size: int) -> tuple[int, int, Any]:
     return low, min(low + 1, size - 1), np.float32(position - low)
 
 
-@njit(inline="always")
+@kernel(inline="always")
 def _row_span(start: NDArray[Any], step: NDArray[Any], shape_zyx: Any, n: int) -> tuple[int, int]:
     """The columns of one target row that fall inside the source."""
     first, last = 0.0, n - 1.0
@@ -52,12 +67,12 @@ def _row_span(start: NDArray[Any], step: NDArray[Any], shape_zyx: Any, n: int) -
     return (int(np.ceil(first)), int(np.floor(last)) + 1) if first <= last else (0, 0)
 
 
-@njit(inline="always")
+@kernel(inline="always")
 def _lerp(a: Any, b: Any, weight: Any) -> Any:
     return np.float32(a) + (np.float32(b) - np.float32(a)) * weight
 
 
-@njit(parallel=True, cache=True, nogil=True)
+@kernel(parallel=True)
 def _trilinear(v: NDArray[Any], to_source: NDArray[Any], fill: Any, out: NDArray[Any]) -> None:
     step = to_source[:3, 0].copy()
     for k in prange(out.shape[0]):
@@ -78,7 +93,7 @@ def _trilinear(v: NDArray[Any], to_source: NDArray[Any], fill: Any, out: NDArray
                 out[k, j, i] = _lerp(near, far, wz)
 
 
-@njit(parallel=True, cache=True, nogil=True)
+@kernel(parallel=True)
 def _nearest(mask: Mask, to_source: NDArray[Any], out: Mask) -> None:
     step = to_source[:3, 0].copy()
     for k in prange(out.shape[0]):

@@ -1,0 +1,35 @@
+PYTHON ?= python3.11
+BIN := .venv/bin
+BENCHMARKS := radiomics study segmentation intake api fit load
+
+.PHONY: demo test lint bench programs reference pins
+
+demo: .venv/ready
+	$(BIN)/lobewise demo $(if $(SERIES),"$$SERIES")
+
+test: lint programs reference
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/ready programs reference
+	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
+
+.venv/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+programs:
+	tests/install-programs.sh
+
+reference: programs
+	PYTHON=$(PYTHON) tests/reference/setup.sh
+
+# Pins whatever .venv holds. torch is pinned in pyproject.toml, so that any build of it will do.
+pins:
+	$(BIN)/python -m pip list --format freeze --exclude lobewise --exclude torch --exclude pip > constraints.txt

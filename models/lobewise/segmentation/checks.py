@@ -1,0 +1,74 @@
+"""Are these whole, plausible lungs?"""
+
+import numpy as np
+
+from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES, Lobe
+from lobewise.errors import DeclinedError
+from lobewise.segmentation.result import Coverage
+from lobewise.volume.grid import Grid, Mask
+from lobewise.volume.resample import resample_mask
+
+# The lung area on the scan's outermost slice, as a share of the lungs' largest parallel section.
+# Cutting 357 whole lungs at every level: 0.05 loses under 0.5% of the volume, 0.7 loses about a
+# tenth, and a missing third gave more than 0.76 in 99 cases of 100.
+SLIVER_SECTION = 0.05
+PARTIAL_SECTION = 0.7
+BASES_ONLY_MM = 110
+# Those 357 pairs of lungs held 1.5 to 9.1 litres.
+PLAUSIBLE_ML = (1200, 10_000)
+
+_ENDS = (("right side", "left side"), ("front", "back"), ("base", "top"))
+
+
+def check_coverage(lungs: Mask, grid: Grid, scanned: Grid) -> tuple[Coverage, list[str]]:
+    """How much of the lungs, given on an upright grid, lies within the scanned grid."""
+    cuts = _cut_sections(lungs, grid, scanned)
+    height_mm = np.count_nonzero(lungs.any(axis=(1, 2))) * grid.spacing_xyz_mm[2]
+    if cuts["top"] >= PARTIAL_SECTION and height_mm < BASES_ONLY_MM:
+        raise DeclinedError(f"the scan shows only the lowest {height_mm:.0f} mm of the lungs")
+    if deep := [end for end, section in cuts.items() if section >= PARTIAL_SECTION]:
+        return Coverage.PARTIAL, [f"The scan cuts through the lungs at the {' and '.join(deep)}."]
+    if thin := [end for end, section in cuts.items() if section >= SLIVER_SECTION]:
+        return Coverage.SLIVER_MISSING, [
+            f"A thin part of the lungs lies outside the scan, at the {' and '.join(thin)}. "
+            "Volumes may be a few percent low."
+        ]
+    return Coverage.WHOLE, []
+
+
+def check_anatomy(lobes: Mask, grid: Grid) -> list[str]:
+    """Warnings about lungs that are wholly in the scan but not as expected."""
+    volume_ml = {lobe: np.count_nonzero(lobes == lobe.value) * grid.voxel_ml for lobe in Lobe}
+    warnings = []
+    for side, members in (("left", LEFT_LOBES), ("right", RIGHT_LOBES)):
+        absent = [lobe.key.replace("_", " ") for lobe in members if not volume_ml[lobe]]
+        for part in (
+            [f"{side} lung"] if len(absent) == len(members) else [f"{a} lobe" for a in absent]
+        ):
+            warnings.append(f"No {part} was found. It may be resected or collapsed.")
+    total_ml = sum(volume_ml.values())
+    if not PLAUSIBLE_ML[0] <= total_ml <= PLAUSIBLE_ML[1]:
+        warnings.append(
+            f"A lung volume of {total_ml:.0f} ml is implausible for an adult. "
+            "Check the masks and the voxel spacing."
+        )
+    return warnings
+
+
+def _cut_sections(lungs: Mask, grid: Grid, scanned: Grid) -> dict[str, float]:
+    cuts = {end: 0.0 for pair in _ENDS for end in pair}
+    for axis_zyx, size in enumerate(scanned.shape_zyx):
+        step = scanned.affine[:3, 2 - axis_zyx]
+        along = int(np.abs(step).argmax())
+        across = tuple(axis for axis in range(3) if axis != 2 - along)
+        widest_ml_per_mm = (
+            np.count_nonzero(lungs, axis=across).max() * grid.voxel_ml / grid.spacing_xyz_mm[along]
+        )
+        for index, outward in ((0, -1), (size - 1, 1)):
+            box = [slice(None)] * 3
+            box[axis_zyx] = slice(index, index + 1)
+            face = resample_mask(lungs, grid, scanned.crop(tuple(box)))
+            face_ml_per_mm = np.count_nonzero(face) * scanned.voxel_ml / np.linalg.norm(step)
+            end = _ENDS[along][int(step[along] * outward > 0)]
+            cuts[end] = max(cuts[end], float(face_ml_per_mm / widest_ml_per_mm))
+    return cuts

@@ -1,0 +1,103 @@
+"""Lungs, lesions and lobes of one scan."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import ndimage
+from torch import Tensor
+
+from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES, Lesion
+from lobewise.errors import DeclinedError
+from lobewise.segmentation import tasks
+from lobewise.segmentation.checks import check_anatomy, check_coverage
+from lobewise.segmentation.networks import Networks, predict
+from lobewise.segmentation.pieces import join_lobes, keep_lungs
+from lobewise.segmentation.result import Coverage, Segmentation
+from lobewise.segmentation.tasks import LEFT, LESIONS, LOBES, LUNGS, RIGHT
+from lobewise.volume.grid import Grid, Mask, bounding_box
+from lobewise.volume.model import Volume
+from lobewise.volume.resample import resample_averaged, resample_linear, resample_mask
+
+Field = NDArray[np.float32]
+
+MARGIN_MM = 18
+# The lesion network places the pleura more exactly, but only the lung network sees the whole body.
+COARSE_WEIGHT = 0.35
+REACH_VOXELS = 4  # how far beyond the coarse lungs the lesion network may find lung
+
+
+def segment(volume: Volume, networks: Networks) -> Segmentation:
+    """Find the lungs in the whole scan, then their lesions and lobes in the chest alone."""
+    body = Grid.from_bounds(*volume.grid.bounds_mm(), LUNGS.spacing_xyz_mm)
+    sides, coarse_lung = _find_lungs(volume, body, networks)
+    coverage, warnings = check_coverage(sides, body, volume.grid)
+
+    box = bounding_box(sides, margin=round(MARGIN_MM / LUNGS.spacing_xyz_mm[0]))
+    coarse, sides, coarse_lung = body.crop(box), sides[box], coarse_lung[box]
+    distance, nearest = ndimage.distance_transform_edt(sides == 0, return_indices=True)
+    nearest_side = sides[tuple(nearest)]
+    chest, fine, medium = (
+        Grid.from_bounds(*coarse.bounds_mm(), spacing)
+        for spacing in (1.0, LESIONS.spacing_xyz_mm, LOBES.spacing_xyz_mm)
+    )
+
+    hu = networks.batch(resample_averaged(volume.hu, volume.grid, fine))
+    lung, lesion, kind = (a[0] for a in read_lesions(predict(networks.lesions, tasks.windows(hu))))
+    lung += COARSE_WEIGHT * (resample_linear(coarse_lung, coarse, fine, fill=0) - lung)
+    lung *= resample_mask((distance <= REACH_VOXELS).view(np.uint8), coarse, fine)
+
+    side = resample_mask(nearest_side, coarse, medium)
+    nearest_lobe = _find_lobes(volume, medium, side, _likely(lung, fine, medium), networks)
+    lobes = resample_mask(nearest_lobe, medium, chest) * _likely(lung, fine, chest)
+    whole = coverage is not Coverage.PARTIAL
+    join_lobes(lobes, whole)
+    if not lobes.any():
+        raise DeclinedError("no lungs were found in the scan")
+    if whole:
+        warnings += check_anatomy(lobes, chest)
+
+    lesions = resample_mask(kind, fine, chest) * (_likely(lesion, fine, chest) & (lobes > 0))
+    image = Volume(resample_linear(volume.hu, volume.grid, chest), chest)
+    return Segmentation(image, lobes, lesions, coverage, tuple(warnings))
+
+
+def read_lesions(logits: Tensor) -> tuple[Field, Field, Mask]:
+    """The chance of lung, the chance of lesion given lung, and the likelier kind of lesion."""
+    background, clear, ground_glass, consolidation = logits.float().unbind(1)
+    lesion = torch.logaddexp(ground_glass, consolidation)
+    lung = torch.logaddexp(clear, lesion)
+    dense = (consolidation > ground_glass).cpu().numpy()
+    kind = np.where(dense, np.uint8(Lesion.CONSOLIDATION), np.uint8(Lesion.GROUND_GLASS))
+    return (
+        (lung - background).sigmoid().cpu().numpy(),
+        (lesion - clear).sigmoid().cpu().numpy(),
+        kind,
+    )
+
+
+def _find_lungs(volume: Volume, grid: Grid, networks: Networks) -> tuple[Mask, Field]:
+    hu = networks.batch(resample_averaged(volume.hu, volume.grid, grid))
+    chance = predict(networks.lungs, tasks.windows(hu))[0].float().softmax(0).cpu().numpy()
+    lung = 1 - chance[0]
+    side = np.where(chance[LEFT] > chance[RIGHT], np.uint8(LEFT), np.uint8(RIGHT))
+    sides = keep_lungs(side * (lung > 0.5), grid.voxel_ml)
+    if not sides.any():
+        raise DeclinedError("no lungs were found in the scan")
+    return sides, lung
+
+
+def _find_lobes(
+    volume: Volume, grid: Grid, side: Mask, lung: NDArray[np.bool_], networks: Networks
+) -> Mask:
+    """Every voxel's likeliest lobe on its own side, whether or not it is lung."""
+    hu = networks.batch(resample_averaged(volume.hu, volume.grid, grid))
+    logits = predict(networks.lobes, tasks.lobe_inputs(hu, networks.batch(side * lung)))[0]
+    left, right = (
+        logits[members[0] : members[-1] + 1].max(0).indices.byte().cpu().numpy() + int(members[0])
+        for members in (LEFT_LOBES, RIGHT_LOBES)
+    )
+    return np.where(side == LEFT, left, right)
+
+
+def _likely(chance: Field, source: Grid, target: Grid) -> NDArray[np.bool_]:
+    return resample_linear(chance, source, target, fill=0) > 0.5

@@ -1,0 +1,1 @@
+"""Train and score the networks on a labelled folder."""

@@ -1,0 +1,88 @@
+"""Endless augmented batches, made on the training device."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lobewise.anatomy import Lobe
+from lobewise.segmentation import tasks
+from lobewise.segmentation.tasks import LEFT, LESIONS, LOBES, RIGHT, Task
+from lobewise.segmentation.training.cases import Case
+from lobewise.segmentation.training.disease import (
+    add_bowel_gas,
+    add_effusion,
+    add_opacity,
+    is_lung,
+    paste_lesions,
+)
+from lobewise.segmentation.training.fields import Random, blur, smooth_noise
+from lobewise.segmentation.training.patches import OUTSIDE, Source
+from lobewise.segmentation.training.recipe import Recipe
+from lobewise.segmentation.training.scanner import rescan
+
+BACKGROUND = 1  # as a bit set
+
+
+class Batches:
+    def __init__(
+        self, cases: Sequence[Case], task: Task, recipe: Recipe, device: torch.device
+    ) -> None:
+        self.task, self.recipe, self.spacing = task, recipe, task.spacing_xyz_mm[::-1]
+        self.sources = [Source(case, task, device) for case in cases]
+        self.donors = [source for source in self.sources if len(source.lesion_xyz)]
+
+    def draw(self, random: Random) -> tuple[Tensor, Tensor]:
+        """Network inputs, and bit sets in which `OUTSIDE` marks voxels that teach nothing."""
+        sample = self._lobes if self.task is LOBES else self._lungs_or_lesions
+        samples = [sample(_pick(self.sources, random), random) for _ in range(self.recipe.batch)]
+        inputs, bits = zip(*samples, strict=True)
+        return torch.cat(inputs), torch.cat(bits)
+
+    def _lungs_or_lesions(self, source: Source, random: Random) -> tuple[Tensor, Tensor]:
+        hu, bits = source.cut(self.recipe.patch_zyx, random)
+        if self.donors and random.random() < (0.1 if len(source.lesion_xyz) else 0.4):
+            donor = _pick(self.donors, random).cut(self.recipe.patch_zyx, random, on_lesion=True)
+            hu, bits = paste_lesions(hu, bits, *donor)
+        if random.random() < (0.12 if self.task is LESIONS else 0.4):
+            solid = self.task is LESIONS or random.random() < 0.6
+            level_hu = random.uniform(-60, 50) if solid else random.uniform(-650, -150)
+            hu, filled = add_opacity(hu, is_lung(bits), level_hu, self.spacing, random)
+            if self.task is LESIONS:
+                bits = bits.masked_fill(filled, LESIONS.label_bits["consolidation"])
+        if random.random() < 0.08:
+            hu, fluid = add_effusion(hu, is_lung(bits), self.spacing, random)
+            bits = bits.masked_fill(fluid, BACKGROUND)
+        if random.random() < (0.05 if self.task is LESIONS else 0.25):
+            hu = add_bowel_gas(hu, bits, self.spacing, random)
+        return tasks.windows(rescan(hu, self.spacing, random)), bits
+
+    def _lobes(self, source: Source, random: Random) -> tuple[Tensor, Tensor]:
+        hu, bits = source.cut(self.recipe.patch_zyx, random)
+        lung = is_lung(bits)
+        for chance in (0.4, 0.15):
+            if random.random() < chance:
+                # A fissure often stops an infection, and then marks its edge.
+                lobe = 1 << int(random.integers(1, len(Lobe) + 1))
+                allowed = bits == lobe if random.random() < 0.35 else lung
+                hu, _ = add_opacity(hu, allowed, random.uniform(-750, 50), self.spacing, random)
+
+        # At run time the lungs come from the other networks, and the scan may cut them off.
+        wobble = smooth_noise(hu, 25, self.spacing) * random.uniform(0, 0.12)
+        seen = blur(lung.float(), (1, 1, 1)) > (random.uniform(0.35, 0.6) + wobble).clamp(0.1, 0.9)
+        if random.random() < 0.2:
+            lost = round(hu.shape[2] * random.uniform(0.1, 0.45))
+            seen[:, :, slice(lost) if random.random() < 0.6 else slice(-lost, None)] = False
+        left, right = (
+            blur((lung & ((bits & LOBES.label_bits[name]) > 0)).float(), (1, 1, 1))
+            for name in ("left lung", "right lung")
+        )
+        sides = torch.where(left > right, LEFT, RIGHT) * seen
+        inputs = tasks.lobe_inputs(rescan(hu, self.spacing, random), sides)
+        return inputs, bits.masked_fill(~(lung & seen), OUTSIDE)
+
+
+def _pick(sources: Sequence[Source], random: Random) -> Source:
+    weights = np.array([source.weight for source in sources])
+    return sources[random.choice(len(sources), p=weights / weights.sum())]

@@ -1,0 +1,136 @@
+"""The training loop, with checkpoints."""
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from lobewise.errors import DeclinedError
+from lobewise.segmentation.bundle import new_network, read_bundle, write_bundle
+from lobewise.segmentation.networks import fast_dtype
+from lobewise.segmentation.tasks import Task
+from lobewise.segmentation.training.batches import Batches
+from lobewise.segmentation.training.cases import Case
+from lobewise.segmentation.training.loss import partial_label_loss
+from lobewise.segmentation.training.recipe import Recipe
+
+CHECKPOINT = "checkpoint.safetensors"
+CHECKPOINT_EVERY_S = 30
+
+
+def train(
+    cases: Sequence[Case],
+    task: Task,
+    recipe: Recipe,
+    out: Path,
+    device: torch.device,
+    start_from: Path | None = None,
+    on_step: Callable[[int, float], None] = lambda step, loss: None,
+) -> None:
+    """Write the bundle `out`. An interrupted run goes on from the checkpoint that it left there."""
+    torch.manual_seed(recipe.seed)
+    network = read_bundle(start_from, task) if start_from else new_network(task)
+    network.to(device, memory_format=torch.channels_last_3d).train()  # type: ignore[call-overload]
+    optimiser = _Optimiser(network)
+    run = json.dumps({**asdict(recipe), "cases": len(cases)})
+    done = _resume(out / CHECKPOINT, run, network, optimiser)
+    batches = Batches(cases, task, recipe, device)
+    dtype = fast_dtype(device)
+    torch.backends.cudnn.benchmark = True
+
+    saved_at = time.monotonic()
+    last_loss = torch.tensor(float("nan"))
+    for step in range(done, recipe.steps):
+        random = np.random.default_rng([recipe.seed, step])
+        torch.manual_seed(int(random.integers(2**62)))
+        inputs, bits = batches.draw(random)
+        if step > done:  # read a step late, so that the GPU is not kept waiting
+            on_step(step, last_loss.item())
+        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+            logits = network(inputs)
+        loss = partial_label_loss(logits, bits, task)
+        loss.backward()
+        warm_up, decay = (step + 1) / min(100, recipe.steps), 1.5 * (1 - step / recipe.steps)
+        optimiser.step(recipe.learning_rate * min(warm_up, decay, 1))
+        last_loss = loss.detach()
+        if time.monotonic() - saved_at >= CHECKPOINT_EVERY_S:
+            _save(out / CHECKPOINT, run, step + 1, network, optimiser)
+            saved_at = time.monotonic()
+    on_step(recipe.steps, last_loss.item())
+    write_bundle(out, task, network, {"training": json.loads(run)})
+    (out / CHECKPOINT).unlink(missing_ok=True)
+
+
+class _Optimiser:
+    """Muon for the inner convolutions, and AdamW for the stem, the head and the norms.
+
+    Muon takes only matrices, so it gets a flat view of each channels-last kernel.
+    """
+
+    def __init__(self, network: nn.Module) -> None:
+        self.network = network
+        self.kernels, rest = [], []
+        for name, value in network.named_parameters():
+            inner = value.ndim == 5 and not name.startswith(("stem", "head"))
+            (self.kernels if inner else rest).append(value)
+        self.matrices = [
+            kernel.detach().movedim(1, -1).view(len(kernel), -1) for kernel in self.kernels
+        ]
+        self.parts: list[torch.optim.Optimizer] = [
+            torch.optim.Muon(self.matrices, weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.AdamW(rest, weight_decay=0),
+        ]
+
+    def step(self, learning_rate: float) -> None:
+        nn.utils.clip_grad_norm_(self.network.parameters(), 2.0)
+        for kernel, matrix in zip(self.kernels, self.matrices, strict=True):
+            assert kernel.grad is not None
+            matrix.grad = kernel.grad.movedim(1, -1).reshape(matrix.shape)
+        for part in self.parts:
+            part.param_groups[0]["lr"] = learning_rate
+            part.step()
+        self.network.zero_grad()
+
+
+def _save(path: Path, run: str, step: int, network: nn.Module, optimiser: _Optimiser) -> None:
+    tensors = {f"network/{name}": value for name, value in network.state_dict().items()}
+    for number, part in enumerate(optimiser.parts):
+        for index, state in part.state_dict()["state"].items():
+            tensors |= {f"{number}/{index}/{name}": value for name, value in state.items()}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(".partial")
+    contiguous = {name: value.cpu().contiguous() for name, value in tensors.items()}
+    save_file(contiguous, partial, {"run": run, "step": str(step)})
+    partial.replace(path)
+
+
+def _resume(path: Path, run: str, network: nn.Module, optimiser: _Optimiser) -> int:
+    if not path.exists():
+        return 0
+    with safe_open(path, "pt") as file:
+        about = file.metadata()
+    if about["run"] != run:
+        raise DeclinedError(
+            f"{path} belongs to a run with other settings, {about['run']}: "
+            "repeat those, or delete it to start again"
+        )
+    weights: dict[str, Tensor] = {}
+    states: list[dict[str, Any]] = [part.state_dict() for part in optimiser.parts]
+    for key, value in load_file(path).items():
+        owner, *names = key.split("/")
+        if owner == "network":
+            weights[names[0]] = value
+        else:
+            states[int(owner)]["state"].setdefault(int(names[0]), {})[names[1]] = value
+    network.load_state_dict(weights)
+    for part, state in zip(optimiser.parts, states, strict=True):
+        part.load_state_dict(state)
+    return int(about["step"])

@@ -1,0 +1,27 @@
+"""Cross-entropy plus Dice, for labels that may allow several classes."""
+
+import torch
+from torch import Tensor
+
+from lobewise.segmentation.tasks import Task
+
+
+def partial_label_loss(logits: Tensor, bits: Tensor, task: Task) -> Tensor:
+    """A voxel counts for a structure only where its label settles whether it belongs to it."""
+    chances = logits.float().softmax(1).unbind(1)
+    allowed = torch.stack([c * ((bits[:, 0] >> n) & 1) for n, c in enumerate(chances)]).sum(0)
+    labelled = bits[:, 0] > 0
+    loss = -(allowed.clamp(min=1e-7).log() * labelled).sum() / labelled.sum().clamp(min=1) * 2
+
+    for name in task.scored:
+        structure = task.label_bits[name]
+        inside = labelled & ((bits[:, 0] | structure) == structure)
+        known = inside | (labelled & ((bits[:, 0] & structure) == 0))
+        members = [chance for n, chance in enumerate(chances) if structure >> n & 1]
+        chance = sum(members[1:], members[0]) * known
+        # Per patch, so that a small lesion weighs as much as a large one; the constant keeps a
+        # patch without the structure from dominating.
+        overlap, predicted, true = (t.sum((1, 2, 3)) for t in (chance * inside, chance, inside))
+        dice = (2 * overlap + 1000) / (predicted + true + 1000)
+        loss = loss + (1 - dice.mean()) * (1 if name == "lesion" else 1 / len(task.scored))
+    return loss

@@ -1,0 +1,92 @@
+"""Cut randomly posed and warped patches from the cases."""
+
+import numpy as np
+import torch
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+from torch.nn import functional as F
+
+from lobewise.segmentation.dense_vnet import Triple
+from lobewise.segmentation.tasks import LESIONS, LOBES, LUNGS, Task
+from lobewise.segmentation.training.cases import STEP_HU, Case
+from lobewise.segmentation.training.fields import Random
+from lobewise.volume.grid import AIR_HU
+
+OUTSIDE = 0  # the bit set of a voxel beyond the scan
+
+
+class Source:
+    """One case on the training device."""
+
+    def __init__(self, case: Case, task: Task, device: torch.device) -> None:
+        self.task, self.weight = task, case.weight
+        self.spacing = np.array(case.spacing_xyz_mm)
+        self.size = np.array(case.steps.shape[::-1])
+        self.voxels = torch.from_numpy(np.stack([case.steps, case.bits]))[None].to(device)
+        thinned = case.bits[:, ::3, ::3]
+        self.lung_xyz = self._points((thinned & 1) == 0)
+        self.lesion_xyz = self._points((thinned & 3) == 0 if task is LESIONS else thinned[:0])
+
+    @staticmethod
+    def _points(mask: np.ndarray) -> np.ndarray:
+        index = np.flatnonzero(mask)
+        index = index[:: len(index) // 2000 + 1]
+        return (
+            np.stack(np.unravel_index(index, mask.shape)[::-1], axis=1) * (3, 3, 1)
+            if len(index)
+            else index
+        )
+
+    def cut(
+        self, patch_zyx: Triple, random: Random, on_lesion: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """HU and bit sets, each [1, 1, z, y, x]."""
+        mirror = self.task is not LOBES and random.random() < 0.5
+        pose = self._pose(random) * (-1 if mirror else 1, 1, 1)
+        half_mm = np.array(patch_zyx[::-1]) * self.task.spacing_xyz_mm / 2
+        extent_mm = self.size * self.spacing
+        centre_mm = self._centre(random, on_lesion, half_mm, extent_mm)
+
+        # The warp is drawn at a few knots and interpolated; on an affine map that is exact.
+        knots = [np.linspace(-h, h, max(round(h / 25), 1) + 1) for h in half_mm[::-1]]
+        points = np.stack(np.meshgrid(*knots, indexing="ij")[::-1], axis=-1)
+        points = points + random.normal(0, random.uniform(0, 5), points.shape)
+        points = (points @ pose.T + centre_mm) / extent_mm * 2 - 1
+        if self.size[2] == 1:
+            points[..., 2] = 0
+        coarse = torch.from_numpy(points.astype(np.float32)).to(
+            self.voxels.device, non_blocking=True
+        )
+        grid = F.interpolate(
+            coarse.movedim(-1, 0)[None], patch_zyx, mode="trilinear", align_corners=True
+        ).movedim(1, -1)
+
+        steps, bits = self.voxels.float().split(1, dim=1)
+        hu = F.grid_sample(steps, grid, padding_mode="border", align_corners=False)
+        bits = F.grid_sample(bits, grid, mode="nearest", align_corners=False).byte()
+        if mirror and self.task is LUNGS:  # sides follow patient space, also in a mirrored chest
+            bits = (bits & 1) | ((bits & 2) << 1) | ((bits & 4) >> 1)
+        return hu * STEP_HU + AIR_HU, bits
+
+    def _pose(self, random: Random) -> np.ndarray:
+        thick = self.spacing[2] > 3.1 or self.size[2] == 1
+        tilt = 1.5 if thick else 6
+        angles = random.normal(0, (tilt, tilt, 8))
+        smallest = 1.9 if random.random() < 0.1 else 1.22  # now and then, a child's chest
+        zoom = np.exp(random.uniform(np.log(0.85), np.log(smallest)) + random.normal(0, 0.05, 3))
+        return Rotation.from_euler("xyz", angles, degrees=True).as_matrix() * zoom
+
+    def _centre(
+        self, random: Random, on_lesion: bool, half_mm: np.ndarray, extent_mm: np.ndarray
+    ) -> np.ndarray:
+        if self.task is LOBES:
+            return extent_mm / 2 + random.normal(0, 6, 3)
+        if len(self.lesion_xyz) and (on_lesion or random.random() < 0.5):
+            centre = random.choice(self.lesion_xyz) * self.spacing
+        elif len(self.lung_xyz) and random.random() < 0.6:
+            centre = random.choice(self.lung_xyz) * self.spacing
+        else:
+            centre = random.uniform(0, extent_mm)
+        # Most of the patch stays inside the scan.
+        inset = np.minimum(0.8 * half_mm, extent_mm / 2)
+        return np.clip(centre, inset, extent_mm - inset) + random.normal(0, 0.08 * half_mm)

@@ -1,0 +1,21 @@
+"""How long and on what patches each network trains."""
+
+from dataclasses import dataclass
+
+from lobewise.segmentation.dense_vnet import Triple
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int
+    batch: int
+    patch_zyx: Triple
+    learning_rate: float = 4e-3
+    seed: int = 0
+
+
+RECIPES = {
+    "lungs": Recipe(steps=3000, batch=4, patch_zyx=(80, 96, 112)),
+    "lesions": Recipe(steps=4000, batch=8, patch_zyx=(24, 160, 160)),
+    "lobes": Recipe(steps=6000, batch=2, patch_zyx=(184, 144, 200)),
+}

@@ -1,0 +1,1 @@
+"""Build the labelled folders behind the shipped networks. See docs/segmentation.md."""
