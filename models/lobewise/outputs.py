@@ -1,0 +1,76 @@
+"""Write an analysis to a folder, in every form."""
+
+from concurrent.futures import ThreadPoolExecutor
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from lobewise.analysis import Analysis
+from lobewise.profiles.table import write_features
+from lobewise.report.evidence import Evidence
+from lobewise.report.pdf import render_pdf
+from lobewise.report.pictures import draw_pictures
+from lobewise.report.seg import write_seg
+from lobewise.report.sr import render_sr
+from lobewise.volume.grid import Mask
+from lobewise.volume.nifti import write_nifti
+from lobewise.volume.resample import resample_mask
+
+DICOM_ONLY = ("sr.dcm", "seg.dcm")
+
+
+def write_outputs(analysis: Analysis, folder: str | PathLike[str]) -> None:
+    """Write report.json, report.pdf, features.csv, both NIfTI masks and, for DICOM, SR and SEG.
+
+    They take the place of an earlier analysis in the folder only once all are complete.
+    """
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".lobewise-", dir=folder) as staging:
+        _write_all(analysis, Path(staging))
+        for name in DICOM_ONLY:
+            (folder / name).unlink(missing_ok=True)
+        for path in Path(staging).iterdir():
+            path.replace(folder / path.name)
+
+
+def write_evidence(analysis: Analysis, folder: Path) -> Evidence:
+    """Write only what needs the images: features.csv, seg.dcm and evidence.json.
+
+    The SR and the PDF of any later version of the report can be drawn from the evidence.
+    """
+    evidence = _write_from_pixels(analysis, _masks_on_input_grid(analysis), folder)
+    (folder / "evidence.json").write_text(evidence.model_dump_json(), encoding="utf-8")
+    return evidence
+
+
+def _write_all(analysis: Analysis, folder: Path) -> None:
+    report, masks = analysis.report, _masks_on_input_grid(analysis)
+    # zlib releases the GIL, so the masks are compressed while the rest is drawn.
+    with ThreadPoolExecutor(1) as pool:
+        writing = [
+            pool.submit(write_nifti, folder / f"{name}.nii.gz", mask, analysis.volume.grid)
+            for name, mask in masks.items()
+        ]
+        evidence = _write_from_pixels(analysis, masks, folder)
+        (folder / "report.json").write_text(report.model_dump_json(indent=2), encoding="utf-8")
+        (folder / "report.pdf").write_bytes(render_pdf(report, evidence))
+        if evidence.source:
+            (folder / "sr.dcm").write_bytes(render_sr(report, evidence))
+        for task in writing:
+            task.result()
+
+
+def _masks_on_input_grid(analysis: Analysis) -> dict[str, Mask]:
+    segmentation, grid = analysis.segmentation, analysis.volume.grid
+    return {
+        "lobes": resample_mask(segmentation.lobes, segmentation.image.grid, grid),
+        "lesions": resample_mask(segmentation.lesions, segmentation.image.grid, grid),
+    }
+
+
+def _write_from_pixels(analysis: Analysis, masks: dict[str, Mask], folder: Path) -> Evidence:
+    report, source = analysis.report, analysis.volume.source
+    write_features(analysis.features, folder / "features.csv")
+    seg = write_seg(folder / "seg.dcm", report, source, **masks) if source else None
+    return Evidence(source=source, seg=seg, pictures=draw_pictures(report, analysis.segmentation))
