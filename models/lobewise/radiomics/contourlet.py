@@ -19,9 +19,6 @@ from lobewise.radiomics.region import Array, Region, find_neighbours
 
 GRAY_LEVELS = 16
 MARGIN = 16  # Pixels around the lesion, so that the FFT's wrap-around does not reach it.
-# The direction of each dual-tree band's frequencies, from the x axis towards the y axis.
-ORIENTATIONS_DEGREES = (15, 45, 75, 105, 135, 165)
-WEDGES = 8
 
 
 def texture_features(image: Array, mask: Array) -> dict[str, float]:

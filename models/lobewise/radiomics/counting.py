@@ -6,13 +6,18 @@ from lobewise.jit import kernel
 from lobewise.radiomics.region import Array
 
 EPSILON = float(np.spacing(1))  # pyradiomics adds this inside logarithms and to denominators.
-DENSE_LIMIT = 1 << 22
+
+
+@kernel
+def is_dense(size: int, keys: int) -> bool:
+    """Whether a table of this size is quicker than sorting the keys, and small enough."""
+    return size <= min(64 * keys + (1 << 16), 1 << 24)
 
 
 @kernel
 def tally(keys: Array, size: int) -> tuple[Array, Array]:
     """The distinct keys, all below `size`, in rising order, and how often each occurs."""
-    if size > DENSE_LIMIT:
+    if not is_dense(size, len(keys)):
         return merge(keys.astype(np.int64), np.ones(len(keys)), size)
     counts = np.zeros(size, np.uint32)
     for key in keys:
@@ -23,7 +28,7 @@ def tally(keys: Array, size: int) -> tuple[Array, Array]:
 @kernel
 def merge(keys: Array, weights: Array, size: int) -> tuple[Array, Array]:
     """The distinct keys, all below `size`, in rising order, and the total weight of each."""
-    if size <= DENSE_LIMIT:
+    if is_dense(size, len(keys)):
         totals = np.zeros(size)
         for n in range(len(keys)):
             totals[keys[n]] += weights[n]

@@ -1,6 +1,9 @@
 """Read an image and its mask, check that they belong together, and preprocess them."""
 
-from os import PathLike, fspath
+import gzip
+import zlib
+from math import prod
+from os import SEEK_END, PathLike, fspath
 from pathlib import Path
 
 import numpy as np
@@ -25,20 +28,30 @@ def read_image(source: ImageSource, role: str) -> sitk.Image:
 
 def _read_file(path: str, role: str) -> sitk.Image:
     if not Path(path).is_file():
-        raise DeclinedError(f"the {role} file {path} does not exist")
+        raise DeclinedError(f"the {role} {path} is not a file")
     reader = sitk.ImageFileReader()
     reader.SetFileName(path)
     try:
         reader.ReadImageInformation()
         _check_size(reader.GetSize(), role)
+        if reader.HasMetaDataKey("vox_offset") and path.lower().endswith((".nii", ".nii.gz")):
+            _check_whole(path, reader)
         return reader.Execute()
-    except RuntimeError as error:
+    except (RuntimeError, OSError, EOFError, zlib.error) as error:
         cause = str(error).strip().splitlines()[-1]
         raise DeclinedError(f"the {role} file {path} cannot be read: {cause}") from error
 
 
+def _check_whole(path: str, reader: sitk.ImageFileReader) -> None:
+    """ITK reads a NIfTI file that was cut short without complaint."""
+    offset, bits = (float(reader.GetMetaData(key)) for key in ("vox_offset", "bitpix"))
+    with gzip.open(path) if path.lower().endswith(".gz") else Path(path).open("rb") as file:
+        if file.seek(0, SEEK_END) < offset + prod(reader.GetSize()) * bits / 8:
+            raise EOFError("it ends before its last voxel")
+
+
 def _check_size(size: tuple[int, ...] | Array, role: str) -> None:
-    if np.prod(size, dtype=float) > MAX_VOXELS:
+    if prod(size) > MAX_VOXELS:
         raise DeclinedError(f"the {role} has more than {MAX_VOXELS:,} voxels")
 
 

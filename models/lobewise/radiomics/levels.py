@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from lobewise.errors import DeclinedError
 from lobewise.jit import kernel
-from lobewise.radiomics.counting import DENSE_LIMIT, tally
+from lobewise.radiomics.counting import is_dense, tally
 from lobewise.radiomics.parameters import MAX_LEVELS, ImageSettings
 from lobewise.radiomics.region import Array
 
@@ -43,7 +43,7 @@ def discretise(values: Array, low: np.generic, high: np.generic, settings: Image
         )
     gray = np.concatenate([[0], gray])
     rank = np.zeros(len(values) + 1, np.uint16)
-    if top <= DENSE_LIMIT:
+    if is_dense(top, len(bins)):
         rank_of = np.zeros(top + 1, np.uint16)
         rank_of[gray] = np.arange(len(gray))
         rank[:-1] = rank_of.take(bins)

@@ -1,5 +1,6 @@
 """pyradiomics parameter files. What is not supported is refused by name."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -153,9 +154,13 @@ def load_parameters(source: ParameterSource, dimensions: int) -> Parameters:
 
 def _read(path: str | PathLike[str]) -> object:
     try:
-        return yaml.safe_load(Path(path).read_bytes())
-    except (OSError, yaml.YAMLError) as error:
+        parse = json.loads if Path(path).suffix.lower() == ".json" else yaml.safe_load
+        content = parse(Path(path).read_bytes())
+    except (OSError, ValueError, yaml.YAMLError) as error:
         raise DeclinedError(f"the parameter file cannot be read: {error}") from error
+    if content is None:
+        raise DeclinedError("the parameter file is empty")
+    return content
 
 
 def _section(content: object, name: str) -> dict[str, Any]:

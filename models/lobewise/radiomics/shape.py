@@ -46,7 +46,7 @@ def shape_2d_features(region: Region, spacing_zyx_mm: Array, normal: int) -> dic
     """For a mask that is one voxel thick along the axis `normal`."""
     axes = tuple(axis for axis in range(3) if axis != normal)
     height, width = spacing_zyx_mm[list(axes)]
-    perimeter, surface = _marching_squares(region.padded.take(1, normal), height, width)
+    perimeter, surface = _marching_squares(np.moveaxis(region.padded, normal, 0)[1], height, width)
     _, minor, major = _axis_lengths(region, spacing_zyx_mm)
     _, diameter = _plane_hulls(_surface_vertices(region, axes), normal, spacing_zyx_mm / 2)
     sphericity = 2 * np.sqrt(np.pi * surface) / perimeter

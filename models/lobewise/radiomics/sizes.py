@@ -46,6 +46,7 @@ NAMES = {
     "percentage": ("RunPercentage", "ZonePercentage", "DependencePercentage"),
 }
 FORMULAS = np.dtype([(formula, float) for formula in NAMES])
+NAMED = [np.dtype([(names[n], float) for names in NAMES.values()]) for n in range(len(FAMILIES))]
 
 
 def size_features(levels: Levels, neighbours: Neighbours) -> dict[str, Array]:
@@ -63,10 +64,7 @@ def size_features(levels: Levels, neighbours: Neighbours) -> dict[str, Array]:
     _describe(rank, _zone_sizes(zone), gray, zones[0])
     _describe(rank, dependence, gray, dependences[0])
     records = (runs[list(neighbours.has_runs)], zones, dependences)
-    return {family: records[n].view(_NAMED[n]) for n, family in enumerate(FAMILIES)}
-
-
-_NAMED = [np.dtype([(names[n], float) for names in NAMES.values()]) for n in range(3)]
+    return {family: records[n].view(NAMED[n]) for n, family in enumerate(FAMILIES)}
 
 
 @kernel
@@ -106,27 +104,38 @@ def _zone_sizes(zone: Array) -> Array:
     return sizes
 
 
+@kernel
+def _matrix(rank: Array, size: Array, ranks: int) -> tuple[Array, Array, Array, Array]:
+    """The sizes that occur, as the columns, then the row, column and count of each used cell."""
+    largest = 0
+    for v in range(len(size)):
+        largest = max(largest, size[v])
+    column_of = np.zeros(largest + 1, np.uint32)
+    for v in range(len(size)):
+        column_of[size[v]] = 1
+    sizes, width = np.empty(largest), 0
+    for j in range(1, largest + 1):
+        if column_of[j]:
+            sizes[width], column_of[j] = j, width
+            width += 1
+    cells, groups = np.empty(len(size), np.uint32), np.uint32(0)
+    for v in range(len(size)):
+        cells[groups] = rank[v] * width + column_of[size[v]]
+        groups = np.uint32(groups + (size[v] > 0))
+    keys, counts = tally(cells[:groups], ranks * width)
+    return sizes[:width], keys // width, keys % width, counts
+
+
 @kernel(error_model="numpy")
 def _describe(rank: Array, size: Array, gray: Array, f: Any) -> None:
     """The features of the groups that `size` marks, one voxel for each."""
-    width = 0
-    for v in range(len(size)):
-        width = max(width, size[v] + 1)
-    cells = np.empty(len(size), np.uint64)
-    for v in range(len(size)):
-        cells[v] = rank[v] * width + size[v]
-    keys, counts = tally(cells, len(gray) * width)
-    groups = 0.0
-    for n in range(len(keys)):
-        groups += counts[n] if keys[n] % width else 0.0
-
-    p_gray, p_size = np.zeros(len(gray)), np.zeros(width)
+    sizes, rows, columns, counts = _matrix(rank, size, len(gray))
+    groups = counts.sum()
+    p_gray, p_size = np.zeros(len(gray)), np.zeros(len(sizes))
     mean_gray = mean_size = 0.0
-    for n in range(len(keys)):
-        row, column = divmod(keys[n], width)
-        if column == 0:
-            continue
-        p, i, j = counts[n] / groups, gray[row], float(column)
+    for n in range(len(counts)):
+        row, column = rows[n], columns[n]
+        p, i, j = counts[n] / groups, gray[row], sizes[column]
         p_gray[row] += p
         p_size[column] += p
         mean_gray += p * i
@@ -143,9 +152,9 @@ def _describe(rank: Array, size: Array, gray: Array, f: Any) -> None:
     for row in range(len(gray)):
         f.gray_nonuniformity_normalized += p_gray[row] ** 2
         f.gray_variance += p_gray[row] * (gray[row] - mean_gray) ** 2
-    for column in range(width):
+    for column in range(len(sizes)):
         f.size_nonuniformity_normalized += p_size[column] ** 2
-        f.size_variance += p_size[column] * (column - mean_size) ** 2
+        f.size_variance += p_size[column] * (sizes[column] - mean_size) ** 2
     f.gray_nonuniformity = f.gray_nonuniformity_normalized * groups
     f.size_nonuniformity = f.size_nonuniformity_normalized * groups
     f.percentage = groups / len(size)

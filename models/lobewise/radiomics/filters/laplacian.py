@@ -1,6 +1,7 @@
 """The scale-normalised Laplacian of Gaussian, by Deriche's recursive filters as in ITK."""
 
-from math import cos, exp, sin
+from itertools import cycle
+from math import cos, exp, prod, sin
 
 import numpy as np
 
@@ -20,6 +21,7 @@ GAUSSIAN = (1.3530, 1.8151, -0.3531, 0.0902)
 SECOND_DERIVATIVE = (-1.3563, 5.2318, 0.3446, -2.2355)
 # The response falls to float32's precision within this many sigmas.
 REACH_SIGMAS = 12
+ORDER = 4
 
 
 def laplacian_of_gaussian(
@@ -29,18 +31,19 @@ def laplacian_of_gaussian(
     box = region.grown(reach, image.shape)
     crop = np.array(image[box], np.promote_types(image.dtype, np.float32), order="C")
     total = np.zeros(region.size, np.float32)
+    buffers = np.empty((2, crop.size), np.float32)  # Reused: fresh pages cost as much as a pass.
     for derived in axes[::-1]:
         term = crop
-        for axis in (derived, *(other for other in axes[::-1] if other != derived)):
+        order = (derived, *(other for other in axes[::-1] if other != derived))
+        for axis, buffer in zip(order, cycle(buffers)):
             smooth, derive, feedback = _coefficients(sigma_mm, spacing_zyx_mm[axis])
             # Once an axis is filtered, its margin has served.
             shape = list(term.shape)
             shape[axis] = region.extent_zyx[axis]
-            source, term = term, np.empty(shape, np.float32)
+            source, term = term, buffer[: prod(shape)].reshape(shape)
             skipped = region.box[axis].start - box[axis].start
             forward = derive if axis == derived else smooth
             _filter(as_lines(source, axis), forward, feedback, skipped, as_lines(term, axis))
-            del source
         scale = 1 / spacing_zyx_mm[derived] ** 2
         total = (total + region.box_values(term).astype(float) * scale).astype(np.float32)
     return total
@@ -96,39 +99,49 @@ def _filter(lines: Array, n: Array, d: Array, skipped: int, out: Array) -> None:
     """Add a forward and a backward recursion along each line, whose ends continue for ever."""
     m = np.array([n[1] - d[1] * n[0], n[2] - d[2] * n[0], n[3] - d[3] * n[0], -d[4] * n[0]])
     length, kept = lines.shape[1], out.shape[1]
-    x = np.zeros((length, LANES))
-    forward, backward = np.empty((length, LANES)), np.empty((length, LANES))
+    x = np.zeros((length + 2 * ORDER, LANES))
+    forward, backward = np.empty_like(x), np.empty_like(x)
+    first, last = ORDER, ORDER + length - 1
+    result, other = forward[first + skipped :][:kept], backward[first + skipped :]
     for block in range(count_blocks(lines)):
-        load_lines(lines, block, x)
-        _recurse(x, n, d, 0, 1, skipped + kept, forward)
-        _recurse(x, m, d, length - 1, -1, length - skipped, backward)
-        result, other = forward[skipped : skipped + kept], backward[skipped:]
+        load_lines(lines, block, x[first : last + 1])
+        for i in range(1, ORDER + 1):
+            for k in range(LANES):
+                x[first - i, k] = forward[first - i, k] = x[first, k]
+                x[last + i, k] = backward[last + i, k] = x[last, k]
+        _recurse(x.reshape(-1), n, d, first, 1, skipped + kept, forward.reshape(-1))
+        _recurse(x.reshape(-1), m, d, last, -1, length - skipped, backward.reshape(-1))
         for i in range(kept):
-            for lane in range(LANES):
-                result[i, lane] += other[i, lane]
+            for k in range(LANES):
+                result[i, k] += other[i, k]
         store_lines(result, block, out)
 
 
-@kernel
+@kernel(inline="always")
 def _recurse(x: Array, n: Array, d: Array, start: int, step: int, count: int, y: Array) -> None:
     """y[i] = n · (the last four x) - d · (the last four y). Going backward, x lags by one."""
-    lag = 0 if step > 0 else 1
     n0, n1, n2, n3 = n[0], n[1], n[2], n[3]
     gain, poles = n0 + n1 + n2 + n3, 1.0 + d[1] + d[2] + d[3] + d[4]
+    back = step * LANES
     for done in range(count):
-        x0, x1, x2, x3 = (
-            x[start + step * max(done - lag, 0)],
-            x[start + step * max(done - lag - 1, 0)],
-            x[start + step * max(done - lag - 2, 0)],
-            x[start + step * max(done - lag - 3, 0)],
-        )
-        # Before the start, y has settled at the first x times the filter's gain.
-        i = start + step * done
-        y1, d1 = (y[i - step], d[1]) if done > 0 else (x[start], d[1] * gain / poles)
-        y2, d2 = (y[i - 2 * step], d[2]) if done > 1 else (x[start], d[2] * gain / poles)
-        y3, d3 = (y[i - 3 * step], d[3]) if done > 2 else (x[start], d[3] * gain / poles)
-        y4, d4 = (y[i - 4 * step], d[4]) if done > 3 else (x[start], d[4] * gain / poles)
-        out = y[i]
-        for k in range(LANES):
-            fed = x0[k] * n0 + x1[k] * n1 + x2[k] * n2 + x3[k] * n3
-            out[k] = fed - (y1[k] * d1 + y2[k] * d2 + y3[k] * d3 + y4[k] * d4)
+        # Before the start, y holds the first x, and has settled at that times the filter's gain.
+        d1 = d[1] if done >= 1 else d[1] * gain / poles
+        d2 = d[2] if done >= 2 else d[2] * gain / poles
+        d3 = d[3] if done >= 3 else d[3] * gain / poles
+        d4 = d[4] if done >= 4 else d[4] * gain / poles
+        row = (start + step * done) * LANES
+        for lane in range(LANES):
+            i = row + lane
+            j = i if step > 0 else i - back
+            fed = (
+                x[np.uint64(j)] * n0
+                + x[np.uint64(j - back)] * n1
+                + x[np.uint64(j - 2 * back)] * n2
+                + x[np.uint64(j - 3 * back)] * n3
+            )
+            y[np.uint64(i)] = fed - (
+                y[np.uint64(i - back)] * d1
+                + y[np.uint64(i - 2 * back)] * d2
+                + y[np.uint64(i - 3 * back)] * d3
+                + y[np.uint64(i - 4 * back)] * d4
+            )

@@ -5,7 +5,7 @@ voxel's own value gives a pattern, described by its spherical harmonics of degre
 degree 1 (m2). The samples' excess kurtosis is the third map (k).
 """
 
-from itertools import combinations, product
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -18,55 +18,103 @@ from lobewise.radiomics.region import Array, Region
 
 
 def _icosphere() -> Array:
-    """An icosahedron's vertices and the midpoints of its edges, on the unit sphere."""
+    """An icosahedron's vertices and the midpoints of its edges, in trimesh's order."""
     golden = (1 + 5**0.5) / 2
-    signed = product((-1, 1), (-golden, golden), range(3))
-    corners = [np.roll([a, b, 0], shift) for a, b, shift in signed]
-    middles = [a + b for a, b in combinations(corners, 2) if np.isclose(np.linalg.norm(a - b), 2)]
+    signed = product(range(3), (golden, -golden), (-1, 1))
+    corners = [np.roll([a, b, 0], shift) / np.sqrt(2 + golden) for shift, b, a in signed]
+    middles = [(a + b) / 2 for n, a in enumerate(corners) for b in corners[:n] if a @ b > 0]
     points = np.array(corners + middles)
     return points / np.linalg.norm(points, axis=1, keepdims=True)
 
 
-def _harmonics(points: Array) -> Array:
-    """Degree 1 at each point. pyradiomics exchanges the two angles, so this does too."""
+def _harmonics(points: Array) -> tuple[Array, Array]:
+    """Degrees 0 and 1, as [order, point]. pyradiomics exchanges the two angles, so this does."""
     azimuth, polar = np.arccos(points[:, 2]), np.arctan2(points[:, 1], points[:, 0])
+    constant = np.full(len(points), 0.5 / np.sqrt(np.pi), complex)
     ring = np.sqrt(3 / (8 * np.pi)) * np.abs(np.sin(polar)) * np.exp(1j * azimuth)
-    return np.stack([ring.conj(), np.sqrt(3 / (4 * np.pi)) * np.cos(polar), -ring], axis=1)
+    return constant[None], np.stack([ring.conj(), np.cos(polar) * np.sqrt(3) * constant, -ring])
 
 
 SPHERE = _icosphere()
 SAMPLES = len(SPHERE)
-HARMONICS = _harmonics(SPHERE)
-GRAM = np.einsum("sm,sn->mn", HARMONICS, HARMONICS)
+DEGREE_0, DEGREE_1 = _harmonics(SPHERE)
 CUBE = 6  # The splines of all samples lie within 2 voxels before and 3 after the centre.
+CHUNK = 16 * LANES  # Voxels whose samples are held at once, within the processor's cache.
 
 
 def local_binary_patterns(image: Array, region: Region) -> dict[str, Array]:
-    """The kurtosis is NaN where all samples are equal."""
+    """The kurtosis is NaN where all samples are equal, unless they are so everywhere."""
     box = region.grown([REACH] * 3, image.shape)
     coefficients = spline_coefficients(image[box])
-    zs, ys, xs = (
+    tables = [
         mirrored(np.arange(size + CUBE) - 2, size) - part.start
         for part, size in zip(box, image.shape, strict=True)
-    )
-    centres = region.values(image).astype(float)
-    # SciPy stores the samples in the image's own type.
-    if image.dtype.kind == "f":
-        low, high, precision = -np.inf, np.inf, float(np.finfo(image.dtype).eps)
-    else:
-        limits = np.iinfo(image.dtype)
-        low, high, precision = float(limits.min), float(limits.max), 0.0
-    maps = np.empty((3, region.size))
-    _patterns(
-        coefficients, zs, ys, xs, region.zyx, image.shape, centres, (low, high, precision), maps
-    )
-    if np.isnan(maps[2]).all():
-        maps[2] = -3  # A flat region's kurtosis is 0, as among the first-order features.
+    ]
+    centres, floating = region.values(image).astype(float), image.dtype.kind == "f"
+    # Degree 0 depends only on how many samples reach the centre.
+    m1_of_count = _amplitude(np.tri(SAMPLES + 1, SAMPLES, -1, bool), DEGREE_0)
+    m1, m2, k = maps = np.empty((3, region.size))
+    for first in range(0, region.size, CHUNK):
+        chunk = slice(first, first + CHUNK)
+        zyx = region.zyx[:, chunk].copy()
+        samples = _sample(coefficients, *tables, zyx, image.shape, centres[chunk], floating)
+        if not np.isfinite(samples).all():
+            return dict.fromkeys(LBP_IMAGES, np.full(region.size, np.inf))
+        samples = _as_stored(samples, image.dtype)
+        pattern = samples >= centres[chunk, None]
+        m1[chunk] = m1_of_count[pattern.sum(axis=1)]
+        m2[chunk] = _amplitude(pattern, DEGREE_1)
+        k[chunk] = _excess_kurtosis(samples)
+    if np.isnan(k).all():
+        k[:] = -3  # A flat region's kurtosis is 0, as among the first-order features.
     return dict(zip(LBP_IMAGES, maps, strict=True))
 
 
+def _as_stored(samples: Array, dtype: np.dtype[Any]) -> Array:
+    """SciPy stores the samples in the image's own type, rounding halves away from zero."""
+    if dtype.kind == "f":
+        return samples.astype(dtype, copy=False)
+    limits = np.iinfo(dtype)
+    return np.trunc(samples + np.copysign(0.5, samples)).clip(float(limits.min), float(limits.max))
+
+
+def _amplitude(pattern: Array, harmonics: Array) -> Array:
+    """The root of the summed squares of each pattern's part in one degree: its real part."""
+    orders = zip(_project(pattern, harmonics), harmonics, strict=True)
+    part, *others = (coefficient * harmonic[:, None] for coefficient, harmonic in orders)
+    for other in others:
+        part += other
+    return np.sqrt(np.square(part, out=part).sum(axis=0)).real
+
+
 @kernel
-def _patterns(
+def _project(pattern: Array, harmonics: Array) -> Array:
+    """For each order and voxel, the harmonic summed over the points that the pattern sets."""
+    coefficients = np.empty((len(harmonics), len(pattern)), np.complex128)
+    points = np.empty(SAMPLES + 1, np.uint8)
+    for voxel in range(len(pattern)):
+        count = 0
+        for s in range(SAMPLES):
+            points[count] = s
+            count += pattern[voxel, s]
+        for order in range(len(harmonics)):
+            total = 0j
+            for n in range(count):
+                total += harmonics[order, points[n]]
+            coefficients[order, voxel] = total
+    return coefficients
+
+
+def _excess_kurtosis(samples: Array) -> Array:
+    with np.errstate(all="ignore"):
+        mean = samples.mean(axis=1)
+        squares = np.square(samples - mean[:, None])
+        m2, m4 = squares.mean(axis=1), np.square(squares).mean(axis=1)
+        return np.where(m2 <= (np.finfo(samples.dtype).eps * mean) ** 2, np.nan, m4 / m2**2 - 3)
+
+
+@kernel
+def _sample(
     coefficients: Array,
     zs: Array,
     ys: Array,
@@ -74,23 +122,23 @@ def _patterns(
     zyx: Array,
     shape: Any,
     centres: Array,
-    storage: Any,
-    maps: Array,
-) -> None:
+    floating: bool,
+) -> Array:
+    """The spline at each point of each voxel's sphere, and 0 outside the image."""
     cubes = np.zeros((CUBE, CUBE, CUBE, LANES))
-    samples = np.empty((SAMPLES, LANES))
+    block, samples = np.empty((SAMPLES, LANES)), np.empty((len(centres), SAMPLES))
     for first in range(0, len(centres), LANES):
         gather(coefficients, zs, ys, xs, zyx, first, cubes)
-        _interpolate(cubes, samples)
-        centre = centres[first : first + LANES]
-        for lane in range(len(centre)):
+        _interpolate(cubes, block)
+        for lane in range(min(LANES, len(centres) - first)):
             z, y, x = zyx[0, first + lane], zyx[1, first + lane], zyx[2, first + lane]
-            if storage[2]:
-                _settle_ties(cubes, lane, z, y, x, centre[lane], samples)
+            if floating:
+                _settle_ties(cubes, lane, z, y, x, centres[first + lane], block)
             if not (0 < z < shape[0] - 1 and 0 < y < shape[1] - 1 and 0 < x < shape[2] - 1):
-                _blank_outside(lane, (z, y, x), shape, samples)
-        _store_as(storage, samples)
-        _describe(samples, centre, storage[2], first, maps)
+                _blank_outside(lane, (z, y, x), shape, block)
+            for s in range(SAMPLES):
+                samples[first + lane, s] = block[s, lane]
+    return samples
 
 
 @kernel(fastmath={"contract"})
@@ -134,50 +182,3 @@ def _blank_outside(lane: int, voxel: Any, shape: Any, samples: Array) -> None:
         for axis in range(3):
             if not 0 <= voxel[axis] + SPHERE[s, axis] <= shape[axis] - 1:
                 samples[s, lane] = 0
-
-
-@kernel
-def _store_as(storage: Any, samples: Array) -> None:
-    low, high, precision = storage
-    flat = samples.reshape(-1)
-    if precision == 0:
-        for n in range(len(flat)):
-            flat[n] = min(max(np.trunc(flat[n] + np.copysign(0.5, flat[n])), low), high)
-    elif precision > 1e-10:
-        for n in range(len(flat)):
-            flat[n] = np.float32(flat[n])
-
-
-@kernel(error_model="numpy")
-def _describe(samples: Array, centre: Array, precision: float, first: int, maps: Array) -> None:
-    lanes = len(centre)
-    sums = np.zeros((10, LANES))
-    mean, m2, m4, ones, real, imaginary = sums[0], sums[1], sums[2], sums[3], sums[4:7], sums[7:]
-    for s in range(SAMPLES):
-        for n in range(lanes):
-            mean[n] += samples[s, n]
-            ones[n] += samples[s, n] >= centre[n]
-        for order in range(3):
-            harmonic = HARMONICS[s, order]
-            for n in range(lanes):
-                real[order, n] += harmonic.real if samples[s, n] >= centre[n] else 0.0
-                imaginary[order, n] += harmonic.imag if samples[s, n] >= centre[n] else 0.0
-    for n in range(lanes):
-        mean[n] /= SAMPLES
-    for s in range(SAMPLES):
-        for n in range(lanes):
-            square = (samples[s, n] - mean[n]) ** 2
-            m2[n] += square
-            m4[n] += square * square
-    for n in range(lanes):
-        # The sum over the sphere of the squared degree-1 part, whose root's real part is m2.
-        power = 0j
-        for a in range(3):
-            for b in range(3):
-                pair = complex(real[a, n], imaginary[a, n]) * complex(real[b, n], imaginary[b, n])
-                power += GRAM[a, b] * pair
-        flat = m2[n] / SAMPLES <= (precision * mean[n]) ** 2
-        degree_0 = ones[n] * np.sqrt(SAMPLES) / (4 * np.pi)
-        maps[0, first + n] = degree_0 if np.isfinite(mean[n]) else np.nan
-        maps[1, first + n] = np.sqrt((abs(power) + power.real) / 2)
-        maps[2, first + n] = np.nan if flat else SAMPLES * m4[n] / m2[n] ** 2 - 3

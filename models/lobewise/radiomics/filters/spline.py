@@ -63,7 +63,7 @@ def _prefilter(lines: Array) -> None:
         store_lines(c, block, lines)
 
 
-@kernel
+@kernel(fastmath=False)  # Or it would inherit the setting of whichever caller compiles first.
 def spline_weights(position: float) -> tuple[float, float, float, float]:
     """The weights of the four coefficients from floor(position) - 1 on."""
     t = position - np.floor(position)

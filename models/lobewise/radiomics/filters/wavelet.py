@@ -54,9 +54,11 @@ def _transform(
     after_z = np.empty((nz, ny, nx, LANES), bands.dtype)
     for first in range(0, zyx.shape[1], LANES):
         gather(image, zs, ys, xs, zyx, first, cubes)
-        _convolve(cubes.reshape(-1, width, LANES), bank_x, after_x.reshape(nx, -1, LANES))
-        _convolve(after_x, bank_y, after_y.reshape(ny, -1, LANES))
-        _convolve(after_y, bank_z, after_z.reshape(nz, -1, LANES))
+        z, y, x = zyx[0, first:][:LANES], zyx[1, first:][:LANES], zyx[2, first:][:LANES]
+        rows = cubes.reshape(-1, width, LANES)
+        _convolve(rows, bank_x, x, image.shape[2], after_x.reshape(nx, -1, LANES))
+        _convolve(after_x, bank_y, y, image.shape[1], after_y.reshape(ny, -1, LANES))
+        _convolve(after_y, bank_z, z, image.shape[0], after_z.reshape(nz, -1, LANES))
         for band in range(len(bands)):
             result = after_z[band % nz, band // nz % ny, band // (nz * ny)]
             out = bands[band, first:]
@@ -65,7 +67,7 @@ def _transform(
 
 
 @kernel
-def _convolve(windows: Array, bank: Array, out: Array) -> None:
+def _convolve(windows: Array, bank: Array, positions: Array, size: int, out: Array) -> None:
     """out[band, window] = the sum over j of bank[band, j] * windows[window, last - j]."""
     last = bank.shape[1] - 1
     for band in range(len(bank)):
@@ -76,3 +78,12 @@ def _convolve(windows: Array, bank: Array, out: Array) -> None:
                 weight, tap = bank[band, j], np.uint32(last - j)
                 for lane in range(LANES):
                     out[band, window, lane] += weight * windows[window, tap, lane]
+    # PyWavelets adds the taps that wrap past the far edge in the opposite order.
+    for lane in range(len(positions)):
+        wrapped = positions[lane] + (last + 1) // 2 - (size + size % 2)
+        for band in range(len(bank) if wrapped > 1 else 0):
+            for window in range(len(windows)):
+                out[band, window, lane] = 0
+                for n in range(last + 1):
+                    j = wrapped - n if n <= wrapped else n
+                    out[band, window, lane] += bank[band, j] * windows[window, last - j, lane]
