@@ -30,10 +30,10 @@ def print_summary(report: Report) -> None:
             result = f"{score.probability:.2f}"
             if score.range:
                 result += " (range {:.2f} to {:.2f})".format(*score.range)
+            if score.classes:
+                result += f", {score.classes.positive} against {score.classes.negative}"
             if score.reference:
-                result += ", a research score that names no diagnosis"
-            elif score.classes:
-                result += f" for {score.classes.positive} against {score.classes.negative}"
+                result += "; a research score"
         print(f"{SCORE_TITLES[name]}: {result}")
     for warning in report.warnings:
         print(f"Warning: {warning}")

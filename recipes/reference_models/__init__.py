@@ -1,0 +1,1 @@
+"""Fit the four shipped reference models. See models/lobewise/diagnosis/reference/README.md."""
