@@ -15,6 +15,7 @@ from lobewise_services.settings import Settings, load_settings
 from lobewise_services.store import heartbeats
 from lobewise_services.store.database import Store
 from lobewise_services.store.files import locked
+from lobewise_services.store.leases import reclaim
 from lobewise_services.supervisor import follow_parent, supervise
 
 log = logging.getLogger("lobewise")
@@ -109,8 +110,6 @@ def scheduler(settings: Settings) -> NoReturn:
 def worker(settings: Settings, name: str) -> NoReturn:
     os.nice(WORKER_NICENESS)  # Receiving and answering come first on a shared machine.
     from lobewise_worker.job import load_work
-
-    from lobewise_services.store.leases import reclaim
     from lobewise_worker.role import Worker
 
     store = open_store(settings)

@@ -19,7 +19,6 @@ from lobewise_services.settings import Settings
 
 QUEUE = "lobewise"
 ANALYZE = "lobewise.analyze"
-PING = "lobewise.ping"
 EMBEDDED_FILE = "broker.sqlite"
 
 
@@ -81,9 +80,9 @@ def make_app(settings: Settings, root: Path) -> Celery:
     return app
 
 
-def call_workers(app: Celery, task: str, times: int = 1, queue: str = QUEUE) -> None:
+def call_workers(app: Celery, times: int = 1, queue: str = QUEUE) -> None:
     """On a connection of its own: a pooled one may have died with the broker's last restart."""
     with app.connection_for_write() as connection:
         connection.ensure_connection(max_retries=0)
         for _ in range(times):
-            app.send_task(task, queue=queue, connection=connection, ignore_result=True)
+            app.send_task(ANALYZE, queue=queue, connection=connection, ignore_result=True)

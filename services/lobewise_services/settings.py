@@ -129,7 +129,7 @@ class Settings(BaseSettings):
     retention_days: PositiveFloat = 30
 
     device: str | None = None
-    networks_dir: Path | None = None
+    weights_dir: Path | None = None
     models_dir: Path | None = None
     prevalence: float | None = Field(None, gt=0, lt=1)
 

@@ -105,8 +105,8 @@ class Postgres(Server):
     def command(self) -> list:
         return [program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", self.port, "-k", ""]
 
-    def url(self, database: str = "postgres") -> str:
-        return f"postgresql://lobewise@127.0.0.1:{self.port}/{database}"
+    def url(self) -> str:
+        return f"postgresql://lobewise@127.0.0.1:{self.port}/postgres"
 
     def is_up(self) -> bool:
         try:
@@ -116,12 +116,12 @@ class Postgres(Server):
         return True
 
     def new_database(self) -> str:
-        """The URL of an empty database."""
+        """The URL of an empty schema, which is far quicker to make than a database."""
         self.databases += 1
         name = f"lobewise_{self.databases}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self.url(name)
+            connection.execute(f"CREATE SCHEMA {name}")
+        return f"{self.url()}?options=-csearch_path%3D{name}"
 
 
 class Orthanc(Server):

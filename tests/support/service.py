@@ -95,9 +95,9 @@ class Service:
                     found.append(process)
         return found
 
-    def kill(self, role: str) -> None:
+    def kill(self, role: str, name: str = "") -> None:
         """Kill a role outright. Whatever no supervisor restarts is started as compose would."""
-        victims = {process.pid: process for process in self.find(role)}
+        victims = {each.pid: each for each in self.find(role) if name in " ".join(each.cmdline())}
         for process in victims.values():
             process.kill()
         for process in [each for each in self.processes if each.pid in victims]:
@@ -154,4 +154,4 @@ class Service:
         while (page := self.http.get("/api/v1/changes", params=cursor).json())["items"]:
             items += page["items"]
             cursor = {"since": page["next"]}
-        return [item for item in items if uid in item.values()]
+        return [item for item in items if item["study_instance_uid"] == uid]

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from kombu.exceptions import OperationalError as BrokerError
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
-from lobewise_services.broker import PING, QUEUE, call_workers
+from lobewise_services.broker import QUEUE, call_workers
 from lobewise_services.lifecycle import repeat
 from lobewise_services.store import heartbeats, leases
 from lobewise_services.store.database import Store
@@ -43,17 +43,18 @@ class Work:
 class Worker:
     def __init__(self, store: Store, name: str, work: Work, stop: threading.Event) -> None:
         self.store, self.name, self.work, self.stop = store, name, work, stop
-        self.app = make_worker_app(store, self.drain, self.pong)
+        self.app = make_worker_app(store, self.drain)
         self.own_queue = f"{QUEUE}.{name}"
         self.job: tuple[Lease, float] | None = None
         self.consuming = False
         self.unanswered = 0
         self.status = 0
+        self.consumer = threading.Thread(target=self.consume, daemon=True)
         self._claiming = threading.Lock()
 
     def run(self) -> int:
         """Work until stopped, and return an exit status. The caller must then end the process."""
-        threading.Thread(target=self.consume, daemon=True).start()
+        self.consumer.start()
         pings = (self.ping, PING_EVERY_S, self.stop)
         threading.Thread(target=repeat, args=pings, daemon=True).start()
         repeat(self.watch, min(heartbeats.INTERVAL_S, self.store.settings.lease_s / 4), self.stop)
@@ -64,6 +65,7 @@ class Worker:
         return self.status
 
     def consume(self) -> None:
+        self.app.set_current()  # The solo pool looks its tasks up in this thread's current app.
         try:
             self.app.WorkController(
                 hostname=self.name,
@@ -78,7 +80,7 @@ class Worker:
             self.restart("the consumer has stopped")
 
     def drain(self) -> None:
-        self.pong()
+        self.consuming, self.unanswered = True, 0
         try:
             while lease := self.claim():
                 try:
@@ -139,14 +141,11 @@ class Worker:
         if self.unanswered >= UNANSWERED_WHEN_DEAF:
             self.restart("the broker is up, but this worker takes nothing from it")
         try:
-            call_workers(self.app, PING, queue=self.own_queue)
+            call_workers(self.app, queue=self.own_queue)
             self.unanswered += 1
         except BrokerError:
             self.consuming = False
             log.warning("the broker is unavailable")
-
-    def pong(self) -> None:
-        self.consuming, self.unanswered = True, 0
 
     def restart(self, why: str) -> None:
         if not self.stop.is_set():
@@ -157,5 +156,5 @@ class Worker:
 
 def is_outage(error: Exception, store: Store) -> bool:
     """Whether the fault is the machine's. Some libraries report a full disk as anything at all."""
-    full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     return full or isinstance(error, OperationalError) or store.free_bytes() < 2**20

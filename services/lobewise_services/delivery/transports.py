@@ -33,10 +33,9 @@ def send_by_cstore(destination: DicomDestination, ae_title: str, files: Sequence
         for syntax in (ExplicitVRLittleEndian, ImplicitVRLittleEndian):
             entity.add_requested_context(dataset.SOPClassUID, syntax)
 
-    def tune(event: Any) -> None:
-        connection = event.assoc.dul.socket.socket
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        connection.settimeout(destination.timeout_s)  # pynetdicom would send for ever.
+    def tune(event: evt.Event) -> None:
+        # Once connected, pynetdicom drops its timeout, and a stalled peer would hold it for ever.
+        send_at_once(event.assoc).settimeout(destination.timeout_s)
 
     association = entity.associate(
         destination.host,
@@ -55,6 +54,13 @@ def send_by_cstore(destination: DicomDestination, ae_title: str, files: Sequence
         association.release()
     if problems:
         raise DeliveryError("; ".join(problems))
+
+
+def send_at_once(association: Any) -> socket.socket:
+    """Turn off Nagle's algorithm, which costs some 40 ms an instance, and return the socket."""
+    connection = association.dul.socket.socket
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return connection
 
 
 def store_one(association: Any, dataset: Any) -> str | None:

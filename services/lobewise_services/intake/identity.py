@@ -57,7 +57,7 @@ class Identity:
 def read_identity(content: Buffer) -> Identity:
     """Damage past these tags is found later, when the study can give it as its reason."""
     try:
-        file = walk(content, TAGS)
+        file = walk(content, TAGS, last_tag=LAST_TAG)
     except DeclinedError as error:
         raise RefusedError(Refusal.UNREADABLE, str(error)) from error
     values = Values.from_file(file)

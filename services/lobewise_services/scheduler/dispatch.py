@@ -6,7 +6,7 @@ from datetime import datetime
 from celery import Celery
 from sqlalchemy import select
 
-from lobewise_services.broker import ANALYZE, call_workers
+from lobewise_services.broker import call_workers
 from lobewise_services.store.database import Store
 from lobewise_services.store.leases import is_claimable, reclaim
 from lobewise_services.store.tables import Study
@@ -30,6 +30,6 @@ class Dispatch:
             waiting = {(study_id, at) for study_id, at in rows}
         overdue = bool(waiting) and time.monotonic() - self._called_at > OVERDUE_S
         if calls := len(waiting - self._called) or int(overdue):
-            call_workers(self.app, ANALYZE, calls)
+            call_workers(self.app, calls)
             self._called_at = time.monotonic()
         self._called = waiting

@@ -1,0 +1,174 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+from sqlalchemy import select
+
+from lobewise.findings.revision import supersede
+from lobewise_services.errors import StaleVersionError
+from lobewise_services.intake.transfer import Sender
+from lobewise_services.store import results
+from lobewise_services.store.erasure import erase
+from lobewise_services.store.journal import announce
+from lobewise_services.store.reports import publish_revision
+from lobewise_services.store.studies import find_study, record_outcome, submit_correction
+from lobewise_services.store.tables import Change, ReportVersion, Status
+from tests.support.stores import (
+    PACS,
+    SETTLE_S,
+    age,
+    finish_job,
+    new_series,
+    receive,
+    report_of,
+    reported,
+    rows,
+    set_signs,
+    sign_report,
+    start_job,
+    study,
+)
+
+
+def test_of_readers_who_saw_one_version_only_one_succeeds(any_store):
+    uid = reported(any_store)
+    seen = report_of(any_store, uid)
+
+    def publish(number):
+        with suppress(StaleVersionError):
+            publish_revision(any_store, uid, 1, supersede(seen, seen, "x"), "x", f"reader {number}")
+            return f"reader {number}"
+
+    with ThreadPoolExecutor(5) as pool:
+        winners = list(filter(None, pool.map(publish, range(5))))
+    assert [row.author for row in rows(any_store, ReportVersion, uid)] == [None, *winners]
+    assert len(winners) == 1
+
+
+def test_an_automatic_version_keeps_the_readers_input_and_the_signed_version(store):
+    series = new_series(20)
+    uid = reported(store, series[:15])
+    set_signs(store, uid, halo=True)
+    sign_report(store, uid)
+    receive(store, series[15:])
+    age(store, uid, SETTLE_S)
+    job = start_job(store)
+    set_signs(store, uid, fibrotic_band=False)
+    assert finish_job(store, job) == 5
+    report = report_of(store, uid)
+    assert (report.status, report.verification) == ("preliminary", None)
+    assert (report.signs["halo"].value, report.signs["fibrotic_band"].value) == (True, False)
+    assert report_of(store, uid, study(store, uid).verified_version).status == "verified"
+
+
+@pytest.mark.parametrize(
+    ("earlier", "sender", "compared"),
+    [
+        ({}, PACS, True),
+        ({"StudyDate": "20240115", "StudyTime": "0800"}, PACS, True),
+        ({}, Sender("ELSEWHERE"), False),
+        ({"PatientID": "OTHER"}, PACS, False),
+        ({"PatientBirthDate": "19700102"}, PACS, False),
+        ({"StudyDate": "20240301"}, PACS, False),
+    ],
+)
+def test_an_earlier_study_counts_if_site_id_and_birth_date_agree(store, earlier, sender, compared):
+    reported(store, new_series(**{"StudyDate": "20240101"} | earlier), sender, lesion_ml=20)
+    change = report_of(store, reported(store, lesion_ml=50)).change
+    assert (change and change.lungs.lesion_ml) == (30 if compared else None)
+
+
+def test_the_latest_earlier_study_is_the_one_compared(any_store):
+    _, latest, _ = (reported(any_store, new_series(StudyDate=f"2024010{day}")) for day in (2, 9, 5))
+    assert report_of(any_store, reported(any_store)).change.study_instance_uid == latest
+
+
+def test_studies_without_a_birth_date_are_never_compared(store):
+    reported(store, new_series(StudyDate="20240101", PatientBirthDate=""))
+    assert report_of(store, reported(store, new_series(PatientBirthDate=""))).change is None
+
+
+@pytest.fixture
+def mask(tmp_path):
+    (tmp_path / "mask.nii.gz").write_bytes(b"mask")
+    return tmp_path / "mask.nii.gz"
+
+
+def test_a_corrected_mask_stays_with_its_series(store, mask):
+    series = new_series(20)
+    uid = reported(store, series[:15])
+    submit_correction(store, uid, 1, mask, "reader")
+    with pytest.raises(StaleVersionError):
+        submit_correction(store, uid, 1, mask, "second reader")
+    age(store, uid, 0)
+    corrected = start_job(store)
+    assert corrected.new_mask.read_bytes() == b"mask"
+    corrected.output.mkdir()
+    (corrected.output / results.CORRECTED_MASK).touch()
+    finish_job(store, corrected)
+    assert rows(store, ReportVersion, uid)[-1].author == "reader"
+
+    age(store, receive(store, series[15:]), SETTLE_S)
+    late = start_job(store)
+    assert (late.new_mask, late.kept_mask.parent) == (None, corrected.output)
+    late.output.mkdir()
+    (late.output / results.CORRECTED_MASK).touch()
+    finish_job(store, late)
+
+    age(store, receive(store, new_series(40, 1.25, StudyInstanceUID=uid)), SETTLE_S)
+    better = start_job(store)
+    assert (better.new_mask, better.kept_mask) == (None, None)
+    finish_job(store, better)
+    assert results.MASK_LEFT_BEHIND in report_of(store, uid).warnings
+
+
+def test_a_mask_that_cannot_be_used_fails_visibly_and_the_report_stands(store, mask):
+    uid = reported(store)
+    submit_correction(store, uid, 1, mask, "reader")
+    age(store, uid, 0)
+    results.refuse_mask(store, start_job(store), "It lies outside the lungs.")
+    failed = study(store, uid)
+    assert (failed.status, failed.version) == (Status.FAILED, 1)
+    assert "outside the lungs" in failed.reason
+    submit_correction(store, uid, 1, mask, "reader")
+
+
+def test_an_outcome_is_not_overwritten_unawares(store):
+    uid = reported(store)
+    record_outcome(store, uid, "COVID-19", "one")
+    with pytest.raises(StaleVersionError):
+        record_outcome(store, uid, "influenza", "other")
+    record_outcome(store, uid, "influenza", "other", replaces="COVID-19")
+    assert study(store, uid).outcome == "influenza"
+
+
+def test_a_reader_of_the_change_feed_misses_nothing_under_concurrent_writers(any_store):
+    uids, each = [receive(any_store, new_series(1)) for _ in range(4)], 25
+
+    def write(uid):
+        for number in range(each):
+            with any_store.write() as session:
+                announce(session, find_study(session, uid, lock=True), Status.SKIPPED)
+                session.flush()
+                # Commits come late and unevenly, as they do under load.
+                threading.Event().wait(0.002 * (number % 3))
+
+    seen = [0]
+    with ThreadPoolExecutor(4) as pool:
+        writers = [pool.submit(write, uid) for uid in uids]
+        finished = False
+        while not finished:
+            finished = all(writer.done() for writer in writers)
+            with any_store.read() as session:
+                seen += session.scalars(
+                    select(Change.id).where(Change.id > seen[-1]).order_by("id")
+                )
+    assert len(seen) - 1 == each * len(uids)
+
+
+def test_a_cursor_stays_good_after_an_erasure(store):
+    erased = reported(store)
+    cursor = rows(store, Change, erased)[0].id
+    erase(store, erased)
+    assert rows(store, Change, reported(store))[0].id > cursor
