@@ -8,6 +8,8 @@ from lobewise.report.model import Patient, Series, Study
 from lobewise.volume.header import Identity
 from lobewise.volume.model import Volume
 
+OLDEST = 130  # Anything more comes from a placeholder for the date of birth.
+
 _Parsed = TypeVar("_Parsed")
 
 
@@ -19,7 +21,7 @@ def describe_patient(identity: Identity) -> Patient:
         name=identity.patient_name or None,
         birth_date=_parse(date.fromisoformat, identity.patient_birth_date),
         sex=identity.patient_sex or None,
-        age_years=None if age_years is None else round(age_years, 2),
+        age_years=round(age_years, 2) if age_years is not None and age_years <= OLDEST else None,
     )
 
 

@@ -55,7 +55,7 @@ def suggest_halo(segmentation: Segmentation, lesions: list[Piece]) -> Suggestion
         # The largest dense part only, without the vessels that run through the ground glass.
         for inner in split_pieces(_open(dense), 1000 * HALO_CORE_ML[0])[:1]:
             core = inner.within(lesion.box)
-            core_ml = np.count_nonzero(core.inside) / 1000
+            core_ml = int(core.inside.sum()) / 1000
             if core_ml <= HALO_CORE_ML[1]:
                 share = _ring_share(core, segmentation)
                 if best is None or share > best[0]:
