@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from enum import StrEnum
 from typing import Any
+from unicodedata import normalize
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -67,12 +68,12 @@ class Term:
 
     def parse(self, raw: object) -> Value:
         """The value as typed in JSON or a table, in its one canonical form."""
-        word = canonical(str(raw))
         if raw is None or is_blank(str(raw)):
             return None
         if self.choices:
+            word = canonical(str(raw))
             word = _CHOICE_SPELLINGS.get(word, word)
-            if word in self.choices:
+            if word in self.choices and isinstance(raw, str):
                 return word
             expected = "one of " + ", ".join(self.choices)
         elif self.limits:
@@ -220,30 +221,50 @@ _BLANK = {"", "null", "unknown", "na", "n/a", "#n/a", "nan", "?", "-", "\N{EM DA
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 
 
+def _folded(text: str) -> str:
+    return normalize("NFKC", text).strip().casefold()
+
+
 def canonical(text: str) -> str:
-    """A name or word without its letter case, spacing and punctuation."""
-    return re.sub(r"[\W_]+", "_", text.casefold()).strip("_")
+    """A name or word in lower case, with an underscore for any spacing or punctuation."""
+    return re.sub(r"[\W_]+", "_", _folded(text)).strip("_")
+
+
+def letters(text: str) -> str:
+    """A name's letters and digits alone, which all its spellings share."""
+    return canonical(text).replace("_", "")
 
 
 def is_blank(text: str) -> bool:
-    return text.strip().casefold() in _BLANK
+    return _folded(text) in _BLANK
 
 
 def parse_flag(text: str) -> bool | None:
     """What a yes or a no means, or None for any other text."""
-    word = text.strip().casefold()
+    word = _folded(text)
     return True if word in _YES else False if word in _NO else None
 
 
 _BY_LETTERS = {
-    spelling.replace("_", ""): VOCABULARY[name]
-    for spelling, name in ({name: name for name in VOCABULARY} | _NAME_SPELLINGS).items()
+    letters(spelling + unit): VOCABULARY[name]
+    for spelling, name in (
+        *((term.label, term.name) for term in VOCABULARY.values()),
+        *((name, name) for name in VOCABULARY),
+        *_NAME_SPELLINGS.items(),
+    )
+    for unit in ("", VOCABULARY[name].unit)
 }
 
 
 def find_term(name: str) -> Term | None:
-    """The term that a column heading or a JSON key stands for."""
-    return _BY_LETTERS.get(canonical(name).replace("_", ""))
+    """The term that a column heading or a JSON key stands for.
+
+    A remark in brackets is skipped, as in "Halo (yes/no)", but a number's must be its own unit.
+    """
+    if term := _BY_LETTERS.get(letters(name)):
+        return term
+    term = _BY_LETTERS.get(letters(name.partition("(")[0]))
+    return term if term and not term.unit else None
 
 
 def parse_answers(
@@ -289,13 +310,9 @@ def merge_answers(earlier: Mapping[str, Value], later: Mapping[str, Value]) -> d
     kept = {
         name: value
         for name, value in earlier.items()
-        if all(newest.get(other, implied) == implied for other, implied in _implied(name, value))
+        if all(newest.get(key, same) == same for key, same in settle({name: value}).items())
     }
     return kept | dict(later)
-
-
-def _implied(name: str, value: Value) -> list[tuple[str, Value]]:
-    return list(settle({name: value}).items())
 
 
 def confirm(signs: Mapping[str, Sign], answers: Mapping[str, Value]) -> dict[str, Sign]:

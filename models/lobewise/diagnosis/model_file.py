@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from lobewise.diagnosis.scores import Classes, Validation
 from lobewise.profiles.names import FEATURES
-from lobewise.signs import CLINICAL, SIGNS, VOCABULARY, Kind, Value, canonical, find_term
+from lobewise.signs import CLINICAL, SIGNS, VOCABULARY, Kind, Value, canonical, find_term, letters
 
 FORMAT = 1
 RADSCORE = "radscore"
@@ -18,13 +18,13 @@ LARGEST = 1e30  # Keeps every product and quotient of two numbers finite.
 
 @cache
 def _features_by_spelling() -> dict[str, str]:
-    return {canonical(name): name for name in (*FEATURES, RADSCORE)}
+    return {letters(name): name for name in (*FEATURES, RADSCORE)}
 
 
 def product_name(name: str) -> str:
     """Our name for a sign or feature, so that R's `wavelet.LLH_...` finds `wavelet-LLH_...`."""
     term = find_term(name)
-    return term.name if term else _features_by_spelling().get(canonical(name), name)
+    return term.name if term else _features_by_spelling().get(letters(name), name)
 
 
 Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(product_name)]
@@ -153,6 +153,8 @@ class ModelFile(_Part):
             raise ValueError(f"`inputs` does not list {min(missing)}")
         if unused := self.inputs.keys() - used:
             raise ValueError(f"`inputs` lists {min(unused)}, which no term uses")
+        if not self.trees and (raw := [n for n in self.features if self.inputs[n].mean is None]):
+            raise ValueError(f"{raw[0]} needs its mean and deviation; 0 and 1 leave it unscaled")
         if any(not options for options in self.options.values()):
             raise ValueError("a clinical number needs its `frequencies`, `median` or `mean`")
         return self
@@ -182,7 +184,9 @@ def input_label(name: str) -> str:
 
 def _options(name: str, spec: Input) -> dict[Value, float]:
     term = VOCABULARY[name]
-    seen = {term.parse(value): count for value, count in spec.frequencies.items()}
+    seen: dict[Value, float] = {
+        term.parse(value): count for value, count in spec.frequencies.items()
+    }
     if None in seen:
         raise ValueError(f"the frequencies of {name} count known values only")
     possible: tuple[Value, ...]
@@ -196,7 +200,7 @@ def _options(name: str, spec: Input) -> dict[Value, float]:
     total = sum(seen.values())
     if not total:
         return {}
-    return dict.fromkeys(possible, 0.0) | {value: count / total for value, count in seen.items()}
+    return {value: seen.get(value, 0) / total for value in (*possible, *seen)}
 
 
 def _check_column(column: Column) -> None:

@@ -181,7 +181,8 @@ def question(column: Column, threshold: float) -> str:
 
 def _path(model: ModelFile, encoded: list[float | None]) -> tuple[tuple[str, ...], str | None]:
     """The questions answered on the way down a tree, and the input at which the way ends."""
-    node, steps = model.trees[0], []
+    node = model.trees[0]
+    steps: list[str] = []
     while not isinstance(node, int | float):
         column, number = model.columns[node[0]], encoded[node[0]]
         if number is None:

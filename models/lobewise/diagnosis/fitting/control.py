@@ -60,6 +60,6 @@ def _match(cohort: Cohort, propensity: Floats) -> Indices:
     for case in sorted(cases, key=lambda case: np.abs(free - propensity[case]).min()):
         nearest = np.abs(free - propensity[case]).argmin()
         if abs(free[nearest] - propensity[case]) <= caliper:
-            rows += [case, others[nearest]]
+            rows += [int(case), int(others[nearest])]
             free[nearest] = np.inf
     return np.array(rows, np.intp)

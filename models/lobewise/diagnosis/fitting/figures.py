@@ -5,7 +5,7 @@ import warnings
 from base64 import b64encode
 from collections.abc import Callable, Mapping
 from functools import wraps
-from typing import ParamSpec
+from typing import Any, ParamSpec
 
 import numpy as np
 from matplotlib import rc_context
@@ -20,7 +20,7 @@ from lobewise.diagnosis.fitting.selection import Lasso
 P = ParamSpec("P")
 
 POSITIVE, NEGATIVE, GREY = "#d55e00", "#0072b2", "#7a828a"
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # The browser sets the text, in whatever script it is.
     "svg.hashsalt": "lobewise",
     "text.parse_math": False,  # A dollar sign in a column's name is no formula.

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from lobewise.diagnosis.fitting.options import FitOptions
 from lobewise.diagnosis.scores import Classes
 from lobewise.errors import DeclinedError
-from lobewise.signs import canonical, is_blank, parse_flag
+from lobewise.signs import canonical, is_blank, letters, parse_flag
 
 _YES, _NO = "(yes)", "(no)"
 _UNDECIDED = {"pending", "inconclusive"}
@@ -21,13 +21,15 @@ def _key(label: str) -> str | None:
         return _YES if flag else _NO
     if is_blank(label) or label.casefold() in _UNDECIDED:
         return None
-    return canonical(label).replace("_", "") + (label[-1] if label[-1] in "+-" else "")
+    return letters(label) + (label[-1] if label[-1] in "+-" else "")
 
 
 def _looks_positive(key: str, label: str) -> bool:
     if _NEGATION.search(canonical(label)) or key.endswith("-"):
         return False
-    return key == _YES or key.endswith(("+", "positive")) or bool(re.search("covid|sarscov", key))
+    return (
+        key == _YES or key.endswith(("+", "positive")) or bool(re.search("covid|sarscov|ncov", key))
+    )
 
 
 def read_labels(
@@ -63,7 +65,9 @@ def read_labels(
         candidates = [key for key in counts if key not in negatives]
     else:
         candidates = [key for key in counts if _looks_positive(key, names[key])]
-        if not candidates and _NO in counts:
+        if any(names[key][0].isdigit() for key in counts.keys() - {_YES, _NO} - set(candidates)):
+            candidates = []  # Beside a 2, a 1 may mean either.
+        elif not candidates and _NO in counts:
             candidates = [key for key in counts if key != _NO]
     if len(candidates) != 1 or candidates == negatives:
         raise DeclinedError(f"Say with --positive which class to predict: {found}.")

@@ -103,7 +103,7 @@ def fit_logistic(
 
 def _covariance(design: Floats, probabilities: Floats) -> Floats:
     information = design.T @ (design * (probabilities * (1 - probabilities))[:, None])
-    return np.linalg.inv(information + 1e-9 * np.eye(len(information)))
+    return np.linalg.inv(information + 1e-9 * np.eye(len(information))).astype(float)
 
 
 def firth(design: Floats, positive: Flags) -> Floats:

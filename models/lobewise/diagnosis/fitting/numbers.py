@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from functools import cached_property
+from unicodedata import normalize
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from lobewise.errors import DeclinedError
 from lobewise.signs import is_blank
 
 _UNDEFINED = {"inf", "-inf", "+inf", "none", "#div/0!", "#num!", "#value!", "#null!"}
-_TIDY = str.maketrans("\N{MINUS SIGN}", "-", " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'%")
+_TIDY = str.maketrans("\N{MINUS SIGN}", "-", " '%")
 # By decimal mark: digits that may be grouped by the other mark, a fraction and an exponent.
 _GRAMMARS = {
     mark: re.compile(
@@ -32,7 +33,7 @@ def readings(cell: Cell) -> dict[str, float]:
     """The cell's value under each decimal mark with which it is a number."""
     if isinstance(cell, float):
         return dict.fromkeys(_GRAMMARS, cell)
-    tidy = cell.translate(_TIDY)
+    tidy = normalize("NFKC", cell).translate(_TIDY)
     return {
         mark: float(tidy.replace("," if mark == "." else ".", "").replace(",", "."))
         for mark, grammar in _GRAMMARS.items()

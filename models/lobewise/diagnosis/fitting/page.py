@@ -130,7 +130,7 @@ class _Coefficient:
 def _coefficients(model: Validated, fitted: Logistic) -> list[_Coefficient]:
     labels = [model.cohort.columns[index].label for index in fitted.scaling.columns]
     frequencies = [
-        model.bootstrap and model.bootstrap.frequency.get(int(index), 0)
+        model.bootstrap.frequency.get(int(index), 0) if model.bootstrap else None
         for index in fitted.scaling.columns
     ]
     rows = []

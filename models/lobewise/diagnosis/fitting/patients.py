@@ -1,13 +1,14 @@
 """Turn a table's rows into a cohort with one row for each patient."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import compress
 from statistics import median_high
 
 import numpy as np
 
 from lobewise.diagnosis.fitting.cohort import Cohort, Floats, Images, Indices, forest_features
+from lobewise.diagnosis.fitting.sheet import listed
 from lobewise.diagnosis.fitting.table import Table
 from lobewise.diagnosis.model_file import Column
 from lobewise.errors import DeclinedError
@@ -43,7 +44,7 @@ def build_cohort(table: Table, notes: list[str]) -> Cohort:
     dropped = [name for name in sparse if name != CONCLUSION.name] + list(compress(names, ~usable))
     if dropped:
         notes.append(
-            f"Columns left out because over half their values are missing: {_some(dropped)}."
+            f"Columns left out because over half their values are missing: {listed(dropped)}."
         )
     names, features = list(compress(names, usable)), features[:, usable]
     if gaps := int(np.isnan(measured[:, usable]).sum()):
@@ -52,7 +53,7 @@ def build_cohort(table: Table, notes: list[str]) -> Cohort:
     inputs = _inputs({name: given for name, given in answers.items() if name not in sparse})
     if partial := [name for name, given in inputs.items() if None in given]:
         notes.append(
-            f"Unknown for some patients, for whom its frequency stands in: {_some(partial)}."
+            f"Unknown for some patients, for whom its frequency stands in: {listed(partial)}."
         )
     indicators = {
         column: [np.nan if value is None else column.encode(value) for value in given]
@@ -74,10 +75,6 @@ def build_cohort(table: Table, notes: list[str]) -> Cohort:
         },
         images=_images(names, by_row[:, usable], patient_of_row),
     )
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:8]) + f" and {len(names) - 8} more" * (len(names) > 8)
 
 
 def _rows_by_patient(table: Table, features: Floats) -> dict[str, list[int]]:

@@ -13,7 +13,11 @@ Z_95 = float(ndtri(0.975))
 
 @dataclass(frozen=True)
 class Auc:
-    """An AUC and each patient's influence on it, from which DeLong's variances follow."""
+    """An AUC and each patient's influence on it, from which DeLong's variances follow.
+
+    `influence` has a row for each repeat. Repeats hold no new patients, so they do not narrow the
+    interval: its variance is their mean variance.
+    """
 
     auc: float
     influence: Floats
@@ -22,7 +26,7 @@ class Auc:
     @property
     def interval(self) -> tuple[float, float]:
         margin = Z_95 * _standard_error(self.influence, self.positive)
-        return max(self.auc - margin, 0), min(self.auc + margin, 1)
+        return max(self.auc - margin, 0.0), min(self.auc + margin, 1.0)
 
     def p_value_against(self, other: "Auc") -> float:
         """DeLong's paired test, for two scores of the same patients."""
@@ -34,12 +38,16 @@ class Auc:
     def by_patient(self, patient: Indices) -> "Auc":
         """The same AUC of images, with a variance that counts patients (Obuchowski 1997)."""
         positive = np.bincount(patient, self.positive) > 0
-        return Auc(self.auc, np.bincount(patient, self.influence), positive)
+        influence = np.array([np.bincount(patient, row) for row in self.influence], float)
+        return Auc(self.auc, influence, positive)
 
 
 def _standard_error(influence: Floats, positive: Flags) -> float:
-    groups = (influence[positive], influence[~positive])
-    return float(np.sqrt(sum(g @ g * len(g) / max(len(g) - 1, 1) for g in groups)))
+    variance = 0.0
+    for members in (positive, ~positive):
+        size = members.sum()
+        variance += (influence[:, members] ** 2).sum(axis=1).mean() * size / max(size - 1, 1)
+    return float(np.sqrt(variance))
 
 
 def _count_below(scores: Floats, others: Floats) -> Floats:
@@ -62,16 +70,16 @@ def estimate_auc(positive: Flags, scores: Floats, strata: Indices | None = None)
     """
     repeats = np.atleast_2d(scores)
     strata = np.zeros(len(positive), np.intp) if strata is None else strata
-    wins, rivals = np.zeros(len(positive)), np.zeros(len(positive))
+    wins, rivals = np.zeros(repeats.shape), np.zeros(len(positive))
     for stratum in np.unique(strata):
         cases, others = positive & (strata == stratum), ~positive & (strata == stratum)
         rivals[cases], rivals[others] = others.sum(), cases.sum()
-        for row in repeats:
-            wins[cases] += _count_below(row[cases], row[others]) / len(repeats)
-            wins[others] += _count_below(-row[others], -row[cases]) / len(repeats)
+        for row, won in zip(repeats, wins, strict=True):
+            won[cases] = _count_below(row[cases], row[others])
+            won[others] = _count_below(-row[others], -row[cases])
     pairs = rivals[positive].sum()
-    area = float(np.clip(wins[positive].sum() / pairs, 0, 1))
-    return Auc(area, (wins - area * rivals) / pairs, positive)
+    areas = wins[:, positive].sum(axis=1, keepdims=True) / pairs
+    return Auc(float(areas.mean()), (wins - areas * rivals) / pairs, positive)
 
 
 def youden_cutoff(positive: Flags, scores: Floats) -> float:

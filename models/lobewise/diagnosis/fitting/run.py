@@ -129,6 +129,8 @@ def _cautions(results: Results, files: dict[str, ModelFile]) -> list[str]:
         )
     if empty := [name for name in SCORE_TITLES if name in results.models and name not in files]:
         cautions.append(f"No input survived selection, so there is no file for: {titles(empty)}.")
+    if "combined" in files and not results.cohort.signs.size:
+        cautions.append("The table has no signs, so the combined model is the Radscore alone.")
     if foreign := foreign_features(name for file in files.values() for name in file.features):
         cautions.append(
             f"Lobewise does not measure {len(foreign)} of the features in these models, such as"
@@ -141,9 +143,10 @@ def _remove_earlier_models(out: Path) -> None:
     """Remove what an earlier fit wrote here, which the service would load beside the new models."""
     with suppress(DeclinedError):
         earlier = read_json_object(out / VALIDATION_FILE, MAX_MODEL_FILE_MB)
-        for name in earlier.keys() & SCORE_TITLES.keys():
-            for folder in (out, out / export.FIXED_FOLDER):
-                (folder / f"{name}.json").unlink(missing_ok=True)
+        for name in SCORE_TITLES:
+            (out / export.FIXED_FOLDER / f"{name}.json").unlink(missing_ok=True)
+            if isinstance(entry := earlier.get(name), dict) and entry.get("file"):
+                (out / f"{name}.json").unlink(missing_ok=True)
 
 
 def _write_predictions(results: Results, path: Path) -> None:

@@ -34,11 +34,6 @@ def measure_scans(
     table: Table, cache: Path, options: FitOptions, track: Track, notes: list[str]
 ) -> Table:
     """The table with each scan's signs and features, in a row for each of Wu's slices."""
-    for number, paths in zip(
-        table.numbers, zip(table.scans, table.masks, strict=True), strict=True
-    ):
-        if absent := [path for path in paths if path and not path.exists()]:
-            raise DeclinedError(f"Row {number}: {absent[0]} does not exist.")
     cache.mkdir(mode=0o700, exist_ok=True)
     models = load_models(options.weights_dir)
     pairs = list(zip(table.scans, table.masks, strict=True))

@@ -13,7 +13,7 @@ from zipfile import ZipFile, is_zipfile
 from charset_normalizer import from_bytes
 
 from lobewise.errors import DeclinedError
-from lobewise.signs import canonical
+from lobewise.signs import letters
 
 # A spreadsheet's numbers stay numbers, since only text can have an ambiguous decimal mark.
 Cell = str | float
@@ -41,12 +41,12 @@ class Sheet:
 
     def find(self, name: str) -> int:
         """The column that a user named, in any letter case."""
-        spellings = [canonical(heading) for heading in self.header]
+        spellings = [letters(heading) for heading in self.header]
         if name in self.header:
             return self.header.index(name)
-        if canonical(name) not in spellings:
+        if letters(name) not in spellings:
             raise _no_column(name, self.header)
-        return spellings.index(canonical(name))
+        return spellings.index(letters(name))
 
 
 def text(cell: Cell) -> str:
@@ -69,7 +69,9 @@ def read_sheet(path: Path, label: str, sheet: str | None = None) -> Sheet:
     except OSError as error:
         raise DeclinedError(f"{path.name} cannot be read: {error.strerror or error}.") from error
     except csv.Error as error:
-        raise DeclinedError(f"{path.name} is not a well-formed CSV file: {error}.") from error
+        raise DeclinedError(
+            f"{path.name} is not a well-formed CSV file: {error}. Check its quotes."
+        ) from error
 
 
 def _read_csv(path: Path, label: str) -> Sheet:
@@ -83,7 +85,7 @@ def _read_csv(path: Path, label: str) -> Sheet:
 
     def rows(delimiter: str) -> Iterator[list[str]]:
         lines.seek(0)
-        return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
 
     tops = {delimiter: _top(rows(delimiter)) for delimiter in _DELIMITERS}
     widths = {d: len(top[at]) for d, top in tops.items() if (at := _header(top, label)) is not None}
@@ -104,9 +106,9 @@ def _read_workbook(path: Path, label: str, name: str | None) -> Sheet:
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
             sheets = {s.title: s for s in book.worksheets}
             if name is not None:
-                sheets = {t: s for t, s in sheets.items() if canonical(t) == canonical(name)}
+                sheets = {t: s for t, s in sheets.items() if letters(t) == letters(name)}
                 if not sheets:
-                    raise DeclinedError(f"No sheet is named {name!r}: {_listed(book.sheetnames)}.")
+                    raise DeclinedError(f"No sheet is named {name!r}: {listed(book.sheetnames)}.")
             for sheet in sheets.values():
                 sheet.reset_dimensions()  # Some programs write wrong ones.
             tops = {title: _top(sheet.values) for title, sheet in sheets.items()}
@@ -115,7 +117,7 @@ def _read_workbook(path: Path, label: str, name: str | None) -> Sheet:
                 raise _no_column(label, _widest(row for top in tops.values() for row in top))
             if len(found) > 1:
                 raise DeclinedError(
-                    f"Several sheets have a column {label!r}: {_listed(found)}."
+                    f"Several sheets have a column {label!r}: {listed(found)}."
                     " Choose one with --sheet."
                 )
             return _gather(islice(sheets[found[0]].values, _EXCEL_ROWS), label)
@@ -147,18 +149,19 @@ def _top(rows: Iterable[Sequence[object]]) -> list[list[Cell]]:
 
 def _header(top: Sequence[list[Cell]], label: str) -> int | None:
     """The row that names the label column and the most others; a title may mention it too."""
-    wanted = canonical(label)
+    wanted = letters(label)
     widths = {
         index: sum(isinstance(cell, str) and cell != "" for cell in row)
         for index, row in enumerate(top)
-        if any(isinstance(cell, str) and canonical(cell) == wanted for cell in row)
+        if any(isinstance(cell, str) and letters(cell) == wanted for cell in row)
     }
     best = max(widths, key=widths.__getitem__, default=None)
     return best if best is not None and widths[best] > 1 else None
 
 
 def _gather(source: Iterable[Sequence[object]], label: str) -> Sheet:
-    rows, numbers, cells = [], [], 0
+    rows: list[list[Cell]] = []
+    numbers, cells = [], 0
     for number, raw in enumerate(source, start=1):
         cells += len(raw)
         if cells > MAX_CELLS or len(rows) > MAX_ROWS:
@@ -189,8 +192,10 @@ def _widest(rows: Iterable[list[Cell]]) -> list[str]:
     return [text(cell) for cell in max(rows, key=len, default=[])]
 
 
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(repr(name[:40]) for name in names[:12]) + ", ..." * (len(names) > 12)
+def listed(names: Sequence[str]) -> str:
+    """The first few names, for a message."""
+    more = f" and {len(names) - 8} more" * (len(names) > 8)
+    return ", ".join(repr(name[:60]) for name in names[:8]) + more
 
 
 def _no_column(name: str, header: list[str]) -> DeclinedError:

@@ -11,12 +11,12 @@ from lobewise.diagnosis.fitting.cohort import Floats
 from lobewise.diagnosis.fitting.labels import read_labels
 from lobewise.diagnosis.fitting.numbers import NumberReader, is_missing, readings
 from lobewise.diagnosis.fitting.options import FitOptions
-from lobewise.diagnosis.fitting.sheet import Cell, Sheet, read_sheet, text
+from lobewise.diagnosis.fitting.sheet import Cell, Sheet, listed, read_sheet, text
 from lobewise.diagnosis.loading import foreign_features
 from lobewise.diagnosis.model_file import RADSCORE, product_name
 from lobewise.diagnosis.scores import Classes
 from lobewise.errors import DeclinedError
-from lobewise.signs import VOCABULARY, Kind, Term, Value, canonical, parse_flag
+from lobewise.signs import VOCABULARY, Kind, Term, Value, canonical, letters, parse_flag
 
 # In order of preference, without punctuation.
 _PATIENT_HEADINGS = (
@@ -67,10 +67,13 @@ def read_table(path: Path, options: FitOptions, notes: list[str]) -> Table:
     for index in controls:
         table.controls[sheet.header[index][:MAX_NAME] or "control"] = _control(sheet, index, reader)
 
-    unused = []
+    unused, empty = [], []
     seen = {product_name(sheet.header[label]): label}
     for index, heading in enumerate(sheet.header):
-        if index in taken or index == patient or all(is_missing(row[index]) for row in sheet.rows):
+        if index in taken or index == patient:
+            continue
+        if all(is_missing(row[index]) for row in sheet.rows):
+            empty += [heading] * bool(heading)
             continue
         name = product_name(heading[:MAX_NAME])
         if name not in VOCABULARY and (_is_identifier(name) or not _holds_numbers(sheet, index)):
@@ -86,19 +89,16 @@ def read_table(path: Path, options: FitOptions, notes: list[str]) -> Table:
     if len(foreign_features(table.features)) == len(table.features):
         _find_scans(table, sheet, unused, path.parent)
     if unused:
-        names = ", ".join(repr(sheet.header[index][:40]) for index in unused[:8])
-        more = f" and {len(unused) - 8} more" * (len(unused) > 8)
-        notes.append(f"Columns left out because they hold text or identifiers: {names}{more}.")
+        names = listed([sheet.header[index] for index in unused])
+        notes.append(f"Columns left out because they hold text or identifiers: {names}.")
+    if empty:
+        notes.append(f"Columns left out because they are empty: {listed(empty)}.")
     return table
 
 
 def _patient_column(sheet: Sheet, taken: set[int]) -> int | None:
-    letters = {
-        canonical(heading).replace("_", ""): index
-        for index, heading in enumerate(sheet.header)
-        if index not in taken
-    }
-    return next((letters[name] for name in _PATIENT_HEADINGS if name in letters), None)
+    free = {letters(name): index for index, name in enumerate(sheet.header) if index not in taken}
+    return next((free[name] for name in _PATIENT_HEADINGS if name in free), None)
 
 
 def _is_identifier(name: str) -> bool:
@@ -135,7 +135,8 @@ def _answers(sheet: Sheet, index: int, term: Term, reader: NumberReader) -> list
     if term.kind is Kind.NUMBER:
         raw = list(reader.read(index))
     elif term.kind is Kind.FLAG:
-        raw = [_flag_cell(cell, "+" in raw) for cell in sheet.column(index)]
+        beside_pluses = "+" in raw
+        raw = [_flag_cell(cell, beside_pluses) for cell in sheet.column(index)]
     answers = []
     for number, cell in zip(sheet.numbers, raw, strict=True):
         try:
@@ -174,6 +175,9 @@ def _find_scans(table: Table, sheet: Sheet, unused: list[int], folder: Path) -> 
     table.scans = columns[present[0]]
     masks = [index for index in masks if any(path and path.suffix for path in columns[index])]
     table.masks = columns[masks[0]] if masks else [None] * len(table.scans)
+    for number, *paths in zip(table.numbers, table.scans, table.masks, strict=True):
+        if absent := [path for path in paths if path and not _exists(path)]:
+            raise DeclinedError(f"Row {number}: {str(absent[0])[:300]} does not exist.")
     unused[:] = [index for index in unused if index not in (present[0], *masks[:1])]
 
 

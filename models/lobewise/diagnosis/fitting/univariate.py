@@ -38,10 +38,17 @@ def association(values: Floats, positive: Flags) -> tuple[float, str]:
     if is_binary(values):
         counts = [(int((group == 0).sum()), int(group.sum())) for group in groups]
         return contingency_test(*counts)
-    if min(map(len, groups)) < 2 or np.ptp(values[known]) == 0:
+    if min(map(len, groups)) < 3 or np.ptp(values[known]) == 0:
         return 1.0, "none"
-    summary = [part for g in groups for part in (g.mean(), max(g.std(ddof=1), 1e-12), len(g))]
-    return float(stats.ttest_ind_from_stats(*summary).pvalue), "Student"
+    if all(map(_looks_normal, groups)):
+        return float(stats.ttest_ind(*groups).pvalue), "Student"
+    return float(mann_whitney(values[known], positive[known])), "Mann-Whitney"
+
+
+def _looks_normal(values: Floats) -> bool:
+    """Shapiro-Wilk, which SciPy computes for up to 5,000 values."""
+    values = values[:5000]
+    return bool(np.ptp(values) > 1e-12 and stats.shapiro(values).pvalue >= SIGNIFICANT)
 
 
 def associations(values: Floats, positive: Flags) -> Floats:
