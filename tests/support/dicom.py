@@ -1,5 +1,6 @@
 """DICOM as a PACS really sends it, built from synthetic volumes."""
 
+import random
 import struct
 import zlib
 from copy import deepcopy
@@ -120,7 +121,8 @@ def enhanced(datasets: list[Dataset]) -> Dataset:
 def transcode(dataset: Dataset, syntax: str) -> Dataset:
     """An uncompressed image in another transfer syntax, changed in place."""
     if syntax in (uid.RLELossless, uid.JPEGLSLossless):
-        dataset.compress(syntax, generate_instance_uid=False)
+        plugin = "pydicom" if syntax == uid.RLELossless else "pyjpegls"
+        dataset.compress(syntax, encoding_plugin=plugin, generate_instance_uid=False)
         return dataset
     if uid.UID(syntax).is_compressed:
         frames = dataset.pixel_array.reshape(-1, dataset.Rows, dataset.Columns)
@@ -171,3 +173,16 @@ def deeply_nested(depth: int = 100_000) -> bytes:
     opening = b"\x08\0\x40\x11SQ\0\0" + b"\xff" * 4 + b"\xfe\xff\0\xe0" + b"\xff" * 4
     closing = b"\xfe\xff\x0d\xe0" + bytes(4) + b"\xfe\xff\xdd\xe0" + bytes(4)
     return part10(opening * depth + closing * depth)
+
+
+def mutations(data: bytes, count: int, seed: int = 0):
+    """Copies of a file with a few bytes changed, inserted or cut off."""
+    rng = random.Random(seed)
+    odd = [b"\0" * 4, b"\xff" * 4, b"\xff\x7f", b"nan ", b"1e99", b"-", b"\\", b"0", b"SQ", b"\x1b"]
+    for _ in range(count):
+        mutant = bytearray(data)
+        for _ in range(rng.randint(1, 3)):
+            at = int(rng.random() ** 2 * len(mutant))  # mostly in the header
+            new = rng.choice([rng.randbytes(1), rng.choice(odd)])
+            mutant[at : at + rng.choices([len(new), 0, len(data)], [18, 1, 1])[0]] = new
+        yield bytes(mutant)

@@ -129,6 +129,9 @@ def finish(dataset: Dataset, source: Source) -> Dataset:
         value = _conforming(keyword, getattr(source.identity, field))
         if value or keyword in dataset:
             set_text(dataset, keyword, value)
+    # Nothing may depend on the time of drawing: one UID must always stand for the same bytes.
+    for equipment in dataset.get("ContributingEquipmentSequence", ()):
+        equipment.pop("ContributionDateTime", None)
     dataset.InstanceCreationDate = dataset.ContentDate
     dataset.InstanceCreationTime = dataset.ContentTime
     return dataset

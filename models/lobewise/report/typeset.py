@@ -74,22 +74,21 @@ class Text(Flowable):
         for number, line in enumerate(map(str.rstrip, self.lines)):
             x = self.indent(number)
             y = self.height - size * (1.02 + number * _LINE_HEIGHT)
-            runs = _runs(line, self.style.bold)
-            # Shaped glyphs no longer spell the text, so it is given again for search and copying.
-            spelled = any(run.needs_shaping and not run.right_to_left for run in runs)
-            if spelled:
-                canvas.addLiteral(
-                    f"/Span <</ActualText <feff{line.encode('utf-16-be').hex()}>>> BDC"
-                )
-            for run in _left_to_right(runs):
-                glyphs, width = _shaped(run, size)
-                text = canvas.beginText(x, y)
-                text.setFont(run.font.stem, size)
-                text.textOut(glyphs)
-                canvas.drawText(text)
-                x += width
-            if spelled:
-                canvas.addLiteral("EMC")
+            for run in _left_to_right(_runs(line, self.style.bold)):
+                x += self._draw_run(run, x, y)
+
+    def _draw_run(self, run: _Run, x: float, y: float) -> float:
+        glyphs, width = _shaped(run, self.style.size)
+        text = self.canv.beginText(x, y)
+        text.setFont(run.font.stem, self.style.size)
+        text.textOut(glyphs)
+        if run.needs_shaping and not run.right_to_left:
+            # Reordered glyphs no longer spell the text, so it is given again for search.
+            spelling = run.text.encode("utf-16-be").hex()
+            self.canv.addLiteral(f"/Span <</ActualText <feff{spelling}>>> BDC {text.getCode()} EMC")
+        else:
+            self.canv.drawText(text)
+        return width
 
     def _width(self, text: str) -> float:
         return sum(_shaped(run, self.style.size)[1] for run in _runs(text, self.style.bold))

@@ -4,6 +4,8 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +17,14 @@ from lobewise.volume.elements import PIXEL_DATA, NotDicomError, map_file, walk
 from lobewise.volume.grid import AIR_HU
 from lobewise.volume.header import InstanceHeader, read_header
 from lobewise.volume.hounsfield import check_and_clear_padding, to_int16
+from lobewise.volume.limits import MIN_SLICES, check_size
 from lobewise.volume.model import Volume
-from lobewise.volume.pixels import Frames
+from lobewise.volume.pixels import CorruptPixelsError, Frames
 from lobewise.volume.source import Source
 from lobewise.volume.stack import Slice, Stack, build_stack
 
 _THREADS = min(os.cpu_count() or 1, 8)
+_STRAY_HU = 60
 
 
 def read_series(files: Iterable[Path]) -> Volume:
@@ -49,16 +53,48 @@ def read_headers(files: Iterable[Path]) -> tuple[dict[Path, InstanceHeader], lis
 
 
 def load_series(headers: dict[Path, InstanceHeader], warnings: Sequence[str] = ()) -> Volume:
-    """Decode a series whose headers have been read."""
+    """Decode a series whose headers have been read. A corrupt image counts as a missing one."""
     stack = build_stack(list(headers.values()))
-    hu = _decode(stack, list(headers))
+    _, rows, columns = stack.grid.shape_zyx
+    check_size(len(stack.slices), rows, columns, sum(path.stat().st_size for path in headers))
+    hu, corrupt = _decode(stack, list(headers))
+    if corrupt:
+        del hu
+        note = f"Images with corrupt pixel data were left out ({len(corrupt)})."
+        headers = _without(headers, corrupt)
+        if not headers:
+            raise CorruptPixelsError
+        try:
+            stack = build_stack(list(headers.values()))
+        except DeclinedError as error:
+            raise DeclinedError(f"{note} What remains cannot be used. {error}") from error
+        hu, corrupt = _decode(stack, list(headers))
+        if corrupt:
+            raise DeclinedError("Several images of the series have corrupt pixel data.")
+        warnings = [*warnings, note]
     check_and_clear_padding(hu)
     hu = _regular(hu, stack.z)
     return Volume(hu, stack.grid, (*warnings, *stack.warnings), Source.from_stack(stack))
 
 
-def _decode(stack: Stack, paths: list[Path]) -> NDArray[np.int16]:
-    hu = np.empty((len(stack.slices), *stack.grid.shape_zyx[1:]), np.int16)
+def _without(
+    headers: dict[Path, InstanceHeader], slices: list[Slice]
+) -> dict[Path, InstanceHeader]:
+    """The headers with some frames' planes taken away, and without the files that have no other."""
+    paths, kept = list(headers), dict(headers)
+    for s in slices:
+        header = kept.pop(paths[s.instance])
+        frames = list(header.frames)
+        frames[s.frame_index] = s.frame.model_copy(update={"plane": None})
+        if any(frame.plane for frame in frames):
+            kept[paths[s.instance]] = header.model_copy(update={"frames": tuple(frames)})
+    return kept
+
+
+def _decode(stack: Stack, paths: list[Path]) -> tuple[NDArray[np.int16], list[Slice]]:
+    """The slices in HU, and those of them that are corrupt."""
+    hu = np.zeros((len(stack.slices), *stack.grid.shape_zyx[1:]), np.int16)
+    decoded = np.zeros(len(hu), bool)
     by_instance = defaultdict(list)
     for k, s in enumerate(stack.slices):
         by_instance[s.instance].append(k)
@@ -71,16 +107,38 @@ def _decode(stack: Stack, paths: list[Path]) -> NDArray[np.int16]:
 
     def fill(k: int, frames: Frames | None) -> None:
         s = stack.slices[k]
-        hu[k] = _to_hu((frames or open_frames(s.instance))[s.frame_index], s)
+        with suppress(CorruptPixelsError):
+            hu[k] = _to_hu((frames or open_frames(s.instance))[s.frame_index], s)
+            decoded[k] = True
 
     # Threads, since a Celery child may not fork. A multi-frame file is opened once for all of them.
     with ThreadPoolExecutor(_THREADS) as pool:
         singles = [slices[0] for slices in by_instance.values() if len(slices) == 1]
-        list(pool.map(fill, singles, [None] * len(singles)))
+        list(pool.map(fill, singles, repeat(None)))
         for instance, slices in by_instance.items():
             if len(slices) > 1:
-                list(pool.map(fill, slices, [open_frames(instance)] * len(slices)))
-    return hu
+                list(pool.map(fill, slices, repeat(open_frames(instance))))
+    step = max(hu.shape[2] // 32, 1)
+    decoded[decoded.copy()] = ~_unlike_neighbours(hu[:, ::step, ::step][decoded])
+    return hu, [s for s, sound in zip(stack.slices, decoded, strict=True) if not sound]
+
+
+def _unlike_neighbours(hu: NDArray[np.int16]) -> NDArray[np.bool_]:
+    """The slices that differ from two neighbours far more than those do from each other.
+
+    JPEG has no checksum, so this is the only sign of damage in the middle of a code stream.
+    """
+    if len(hu) < MIN_SLICES:
+        return np.zeros(len(hu), bool)
+    values = np.maximum(hu, AIR_HU).astype(np.float32)
+    before, after = np.arange(len(hu)) - 1, np.arange(len(hu)) + 1
+    before[0], after[-1] = 2, -3
+
+    def apart(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
+        return np.abs(a - b).mean(axis=(1, 2))
+
+    nearer = np.minimum(apart(values, values[before]), apart(values, values[after]))
+    return nearer > 2 * apart(values[before], values[after]) + _STRAY_HU
 
 
 def _to_hu(stored: NDArray[Any], s: Slice) -> NDArray[np.int16]:

@@ -19,13 +19,19 @@ from pydicom.datadict import DicomDictionary
 from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
 
 from lobewise.errors import DeclinedError
-from lobewise.volume.limits import MAX_ELEMENTS, MAX_INFLATED_BYTES, MAX_NESTING
+from lobewise.volume.limits import (
+    MAX_ELEMENTS,
+    MAX_EXPANSION,
+    MAX_INFLATED_BYTES,
+    MAX_NESTING,
+    SMALL_BYTES,
+)
 
 PIXEL_DATA = 0x7FE00010
 _TRANSFER_SYNTAX = 0x00020010
 _ITEM, _ITEM_END, _SEQUENCE_END = 0xFFFEE000, 0xFFFEE00D, 0xFFFEE0DD
-_UNDEFINED = _NO_LAST_TAG = 0xFFFFFFFF
-_LAST_META_TAG = 0x0002FFFF
+_UNDEFINED = 0xFFFFFFFF
+_FILE_META, _ALL_TAGS = range(0x00020000, 0x00030000), range(1 << 32)
 _LONG_VRS = frozenset(vr.encode() for vr in EXPLICIT_VR_LENGTH_32)
 _SEQUENCES = frozenset(tag for tag, entry in DicomDictionary.items() if entry[0] == "SQ")
 _TRUNCATED = "The DICOM file is truncated or corrupt."
@@ -60,7 +66,7 @@ def walk(
     data: Buffer,
     tags: Container[int],
     transfer_syntax_uid: str | None = None,
-    last_tag: int = _NO_LAST_TAG,
+    last_tag: int = _ALL_TAGS[-1],
 ) -> DicomFile:
     """Check a file's structure as far as `last_tag`, and pick out `tags` at any depth.
 
@@ -74,7 +80,7 @@ def walk(
             view = _inflate(view)
         walker = _Walker(view, tags, transfer_syntax_uid == uid.ExplicitVRBigEndian)
         # Some writers mislabel the encoding, so the first element decides.
-        elements, _ = walker.data_set(0, len(view), _has_vr(view), 0, last_tag)
+        elements, _ = walker.data_set(0, len(view), _has_vr(view), 0, range(last_tag + 1))
     except (StructError, zlib.error) as error:
         raise DeclinedError(_TRUNCATED) from error
     return DicomFile(transfer_syntax_uid, elements)
@@ -90,9 +96,8 @@ def _skip_file_meta(view: memoryview) -> tuple[memoryview, str]:
         view = view[132:]
     elif len(view) < 132 or bytes(view[:2]) not in (b"\x02\x00", b"\x08\x00"):
         raise NotDicomError("The file is not DICOM.")
-    meta, end = _Walker(view, {_TRANSFER_SYNTAX}, False).data_set(
-        0, len(view), True, 0, _LAST_META_TAG
-    )
+    walker = _Walker(view, {_TRANSFER_SYNTAX}, big_endian=False)
+    meta, end = walker.data_set(0, len(view), True, 0, _FILE_META)
     view = view[end:]
     if len(view) < 8:
         raise DeclinedError(_TRUNCATED)
@@ -104,12 +109,11 @@ def _skip_file_meta(view: memoryview) -> tuple[memoryview, str]:
 def _inflate(view: memoryview) -> memoryview:
     # A first pass only measures, so that a bomb is refused without being held.
     inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+    limit = min(max(SMALL_BYTES, MAX_EXPANSION * len(view)), MAX_INFLATED_BYTES)
     for start in range(0, len(view), 1 << 14):
         size += len(inflater.decompress(view[start : start + (1 << 14)]))
-        if size > MAX_INFLATED_BYTES:
-            raise DeclinedError(
-                f"The deflated file expands past the limit of {MAX_INFLATED_BYTES >> 20} MiB."
-            )
+        if size > limit:
+            raise DeclinedError(f"The deflated file expands past the limit of {limit >> 20} MiB.")
         if inflater.eof:
             break
     return memoryview(zlib.decompress(view, -zlib.MAX_WBITS, size))
@@ -126,14 +130,14 @@ class _Walker:
         self.long_length = Struct(order + "L").unpack_from
 
     def data_set(
-        self, at: int, end: int, explicit: bool, depth: int, last_tag: int = _NO_LAST_TAG
+        self, at: int, end: int, explicit: bool, depth: int, within: range = _ALL_TAGS
     ) -> tuple[Elements, int]:
         view, tags = self.view, self.tags
         found: Elements = {}
         while at + 8 <= end:
             high, low, vr, length = self.explicit_head(view, at)
             tag = high << 16 | low
-            if tag > last_tag or (last_tag == _LAST_META_TAG and high != 2):
+            if tag not in within:
                 break
             if tag == _ITEM_END:
                 return found, at + 8

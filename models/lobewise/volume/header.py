@@ -219,13 +219,14 @@ def _describe(file: DicomFile) -> InstanceHeader:
         raise DeclinedError("The CT image has no pixel data: the file is truncated or corrupt.")
     if pixels and (text["sop_class_uid"] in CT_SOP_CLASSES or text["modality"] == "CT"):
         count = values.integer("NumberOfFrames") or 1
-        check_size(count, pixels.rows, pixels.columns)
+        stored_bytes = len(file.elements[PIXEL_DATA])
+        check_size(count, pixels.rows, pixels.columns, stored_bytes)
         size = count * pixels.rows * pixels.columns * pixels.bits_allocated // 8
         native = file.transfer_syntax_uid in NATIVE_TRANSFER_SYNTAXES
-        if native and len(file.elements[PIXEL_DATA]) < size:
+        if native and stored_bytes < size:
             raise DeclinedError("The pixel data is shorter than the image that the header claims.")
-        described = len(values.elements.get(_PER_FRAME_GROUPS, ())) or 1
-        frames = tuple(map(_read_frame, values.frames())) if described == count else ()
+        if count == (len(values.items("PerFrameFunctionalGroupsSequence")) or 1):
+            frames = tuple(map(_read_frame, values.frames()))
     return InstanceHeader(
         identity=Identity(**{field: values.text(key) for field, key in IDENTITY_KEYWORDS.items()}),
         transfer_syntax_uid=file.transfer_syntax_uid,
@@ -236,9 +237,6 @@ def _describe(file: DicomFile) -> InstanceHeader:
         frames=frames,
         **text,  # type: ignore[arg-type]
     )
-
-
-_PER_FRAME_GROUPS = 0x52009230
 
 
 def read_pixel_format(values: Values) -> PixelFormat | None:

@@ -10,7 +10,7 @@ from pydicom.uid import SegmentationStorage
 
 from lobewise.anatomy import Lesion
 from lobewise.errors import DeclinedError
-from lobewise.volume.elements import PIXEL_DATA, map_file, walk
+from lobewise.volume.elements import PIXEL_DATA, NotDicomError, map_file, walk
 from lobewise.volume.grid import Grid, Mask
 from lobewise.volume.header import GEOMETRY_KEYWORDS, Plane, read_pixel_format, read_plane
 from lobewise.volume.limits import MAX_SLICES, check_size
@@ -28,6 +28,7 @@ _SEG_TAGS = tags_of(
     SegmentIdentificationSequence ReferencedSegmentNumber
     """
 )
+_NO_MASK = "The mask is neither NIfTI nor a DICOM segmentation."
 _NAMES = {
     Lesion.GROUND_GLASS: re.compile(r"ground.?glass|\bggo", re.IGNORECASE),
     Lesion.CONSOLIDATION: re.compile(r"consolidat", re.IGNORECASE),
@@ -44,10 +45,13 @@ def read_mask(path: Path, frame_of_reference_uid: str | None = None) -> tuple[Ma
     """
     if is_nifti(path):
         return read_nifti(path, convert=_lesion_labels)
-    file = walk(map_file(path), _SEG_TAGS)
+    try:
+        file = walk(map_file(path), _SEG_TAGS)
+    except NotDicomError as error:
+        raise DeclinedError(_NO_MASK) from error
     seg = Values.from_file(file)
     if seg.text("SOPClassUID") not in (SegmentationStorage, _LABEL_MAP_STORAGE):
-        raise DeclinedError("The mask is neither NIfTI nor a DICOM segmentation.")
+        raise DeclinedError(_NO_MASK)
     if frame_of_reference_uid and seg.text("FrameOfReferenceUID") != frame_of_reference_uid:
         raise DeclinedError("The segmentation was drawn on another scan.")
     return _read_seg(seg, file.transfer_syntax_uid)

@@ -12,6 +12,9 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 import numpy as np
+from nibabel.nifti1 import Nifti1Header
+from nibabel.nifti2 import Nifti2Header
+from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
 
 from lobewise.errors import DeclinedError
@@ -30,17 +33,20 @@ def is_nifti(path: Path) -> bool:
 
 
 def read_nifti(
-    path: Path, convert: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray
+    path: Path, convert: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray, scan: bool = False
 ) -> tuple[NDArray[Any], Grid]:
-    """A 3D image's rescaled values, and its grid. `convert` narrows them a slab at a time."""
-    from nibabel.spatialimages import HeaderDataError  # a quarter of a second to import
+    """A 3D image's rescaled values, and its grid. `convert` narrows them a slab at a time.
 
+    A scan, unlike a mask, is declined if it is compressed beyond belief.
+    """
     try:
         with path.open("rb") as raw:
             zipped = raw.peek(2)[:2] == b"\x1f\x8b"
             file = cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if zipped else raw
             header = _read_header(file)
             grid = _read_grid(header)
+            slices, rows, columns = grid.shape_zyx
+            check_size(slices, rows, columns, path.stat().st_size if scan else None)
             return _read_values(file, header, grid.shape_zyx, convert), grid
     except DeclinedError:
         raise
@@ -52,8 +58,6 @@ def read_nifti(
 
 def write_nifti(path: Path, values: NDArray[Any], grid: Grid) -> None:
     """Write NIfTI-1, compressed if the name ends in .gz."""
-    from nibabel.nifti1 import Nifti1Header
-
     header = Nifti1Header()
     header.set_data_dtype(values.dtype)
     header.set_data_shape(values.shape[::-1])
@@ -69,9 +73,6 @@ def write_nifti(path: Path, values: NDArray[Any], grid: Grid) -> None:
 
 
 def _read_header(file: IO[bytes]) -> Any:
-    from nibabel.nifti1 import Nifti1Header
-    from nibabel.nifti2 import Nifti2Header
-
     block = file.read(Nifti2Header.sizeof_hdr)
     kinds = [kind for kind in (Nifti1Header, Nifti2Header) if kind.may_contain_header(block)]
     if not kinds:
@@ -89,7 +90,6 @@ def _read_grid(header: Any) -> Grid:
         raise DeclinedError(f"The NIfTI file is not one 3D image: its shape is {shape}.")
     if header.get_data_dtype().kind not in "iuf":
         raise DeclinedError("The NIfTI file holds colours or complex numbers.")
-    check_size(shape[2], shape[1], shape[0])
     if not (header["sform_code"] or header["qform_code"]):
         raise DeclinedError("The NIfTI file states no orientation, so left and right are unknown.")
     affine = _RAS_TO_LPS @ np.nan_to_num(header.get_best_affine(), nan=np.inf, posinf=np.inf)
@@ -120,14 +120,15 @@ def _read_values(
             slab = slab * slope + intercept
         return convert(slab)
 
-    # Untouched pages cost nothing, so a header that claims more than the file holds is harmless.
-    out = np.empty(shape_zyx, values(b"").dtype)
+    # Untouched pages cost nothing, so neither a false claim nor a mask's emptiness takes memory.
+    out = np.zeros(shape_zyx, values(b"").dtype)
     flat, step = out.reshape(-1), _SLAB_BYTES // stored.itemsize
     file.seek(max(header.get_data_offset(), header.single_vox_offset))
     for start in range(0, flat.size, step):
         slab = flat[start : start + step]
         if len(block := file.read(slab.size * stored.itemsize)) < slab.size * stored.itemsize:
             raise DeclinedError(_CORRUPT)
-        slab[:] = values(block)
+        if (converted := values(block)).any():
+            slab[:] = converted
     file.read(1)  # gzip checks its CRC on reaching the end.
     return out

@@ -22,6 +22,13 @@ _END_OF_IMAGE = b"\xff\xd9"
 _CORRUPT = (RuntimeError, ValueError, IndexError, struct.error)
 
 
+class CorruptPixelsError(DeclinedError):
+    def __init__(
+        self, message: str = "The pixel data is corrupt, or does not match its header."
+    ) -> None:
+        super().__init__(message)
+
+
 class Frames:
     """The stored values of an instance's frames, decoded one at a time. Safe across threads."""
 
@@ -34,7 +41,7 @@ class Frames:
         try:
             self._encoded = list(generate_frames(bytes(data), number_of_frames=count))
         except _CORRUPT as error:
-            raise _corrupt() from error
+            raise CorruptPixelsError from error
 
     def __getitem__(self, index: int) -> NDArray[Any]:
         pixels = self._pixels
@@ -45,7 +52,7 @@ class Frames:
                 stored = _DECODERS[self._syntax](self._encoded[index], pixels)
             stored = stored.reshape(pixels.rows, pixels.columns)
         except _CORRUPT as error:
-            raise _corrupt() from error
+            raise CorruptPixelsError from error
         size = max(pixels.bits_allocated // 8, 1)
         stored = stored.astype(f"{'i' if pixels.signed else 'u'}{size}", copy=False)
         # The unused high bits may hold anything, and codecs do not extend the sign into them.
@@ -62,10 +69,6 @@ class Frames:
         return np.frombuffer(self._data, f"{order}u{bits // 8}", area, index * area * bits // 8)
 
 
-def _corrupt() -> DeclinedError:
-    return DeclinedError("An image's pixel data is corrupt, or does not match its header.")
-
-
 def _check_claim(data: bytes, pixels: PixelFormat, rows: int, columns: int, samples: int) -> None:
     """A code stream states its own size, which the codec would allocate unasked."""
     if (rows, columns, samples) != (pixels.rows, pixels.columns, 1):
@@ -76,7 +79,7 @@ def _check_claim(data: bytes, pixels: PixelFormat, rows: int, columns: int, samp
 
 def _check_jpeg(data: bytes, pixels: PixelFormat) -> None:
     at = 2
-    while data[at + 1] not in b"\xc0\xc1\xc2\xc3\xf7":  # the start-of-frame markers
+    while data[at + 1] not in b"\xc0\xc1\xc3\xf7":  # the start-of-frame markers
         if at > 1 << 18:
             raise ValueError("no start of frame")
         at += 1 if data[at + 1] == 0xFF else 2 + int.from_bytes(data[at + 2 : at + 4])

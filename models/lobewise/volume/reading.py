@@ -9,6 +9,7 @@ from lobewise.errors import DeclinedError
 from lobewise.volume.choice import rank_series
 from lobewise.volume.dicom import load_series, read_headers
 from lobewise.volume.hounsfield import check_and_clear_padding, to_int16
+from lobewise.volume.limits import MIN_SLICES
 from lobewise.volume.model import Volume
 from lobewise.volume.nifti import is_nifti, read_nifti
 
@@ -31,7 +32,9 @@ def read_volumes(path: str | PathLike[str]) -> Iterator[Volume]:
 
 
 def _read_nifti_volume(path: Path) -> Volume:
-    hu, grid = read_nifti(path, convert=to_int16)
+    hu, grid = read_nifti(path, convert=to_int16, scan=True)
+    if min(hu.shape) < MIN_SLICES:
+        raise DeclinedError(f"The image has too few slices: a volume needs {MIN_SLICES}.")
     check_and_clear_padding(hu)
     return Volume(hu, grid)
 
