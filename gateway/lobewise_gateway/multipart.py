@@ -19,27 +19,39 @@ class Results:
 
 
 class Unpacker:
-    """One refused instance does not stop those after it."""
+    """One refused instance does not stop those after it. With no boundary, the body is one file."""
 
-    def __init__(self, transfer: Transfer, boundary: bytes, study_uid: str | None) -> None:
+    def __init__(self, transfer: Transfer, boundary: bytes | None, study_uid: str | None) -> None:
         self.results = Results()
         self.whole = False
         self._transfer = transfer
         self._study_uid = study_uid
         self._part: Part | None = None
-        self._parser = MultipartParser(
-            boundary,
-            {
-                "on_part_begin": self._begin,
-                "on_part_data": self._data,
-                "on_part_end": self._end,
-                "on_end": self._finish,
-            },
-        )
+        self._parser: MultipartParser | None = None
+        if boundary is None:
+            self._begin()
+        else:
+            self._parser = MultipartParser(
+                boundary,
+                {
+                    "on_part_begin": self._begin,
+                    "on_part_data": self._data,
+                    "on_part_end": self._end,
+                    "on_end": self._finish,
+                },
+            )
 
     def feed(self, chunk: bytes) -> None:
         """Raises FormParserError when the stream is not well-formed multipart."""
-        self._parser.write(chunk)
+        if self._parser is None:
+            self._data(chunk, 0, len(chunk))
+        else:
+            self._parser.write(chunk)
+
+    def end_of_body(self) -> None:
+        if self._parser is None:
+            self._end()
+            self._finish()
 
     def close(self) -> None:
         """A sender that did not reach the closing boundary has not finished its studies."""
@@ -59,7 +71,6 @@ class Unpacker:
         try:
             self._part.write(data[start:end])
         except RefusedError as refused:
-            self._transfer.count_refusal(refused)
             self._refuse(refused)
 
     def _end(self) -> None:

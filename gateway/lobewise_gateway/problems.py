@@ -70,8 +70,17 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(HTTPException)
-    async def stated(_: Request, error: HTTPException) -> Response:
-        return problem(error.status_code, error.detail, error.headers)
+    async def stated(request: Request, error: HTTPException) -> Response:
+        headers = dict(error.headers or {})
+        route = getattr(request.scope.get("route"), "path", None)
+        # FastAPI's Allow lists the methods of the path's first route only.
+        if "Allow" in headers and route in app.openapi()["paths"]:
+            methods = {
+                *headers["Allow"].split(", "),
+                *map(str.upper, app.openapi()["paths"][route]),
+            }
+            headers["Allow"] = ", ".join(sorted(methods))
+        return problem(error.status_code, error.detail, headers)
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_: Request, error: RequestValidationError) -> Response:

@@ -51,9 +51,9 @@ class Gateway:
         return self
 
     def __exit__(self, *_) -> None:
+        self._clients.close()
         self.server.should_exit = True
         self._thread.join()
-        self._clients.close()
         self.store.close()
 
     def client(self, token: str | None = None, **options) -> httpx.Client:

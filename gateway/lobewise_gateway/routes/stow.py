@@ -8,6 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MAX_BOUNDARY_LENGTH, parse_options_header
+from sqlalchemy import select
 
 from lobewise_gateway.auth import Caller, Storer
 from lobewise_gateway.bodies import takes
@@ -17,7 +18,7 @@ from lobewise_gateway.parameters import StudyUid
 from lobewise_gateway.problems import documented, problem
 from lobewise_services.intake.refusals import Refusal
 from lobewise_services.intake.transfer import Sender, Transfer
-from lobewise_services.store.studies import find_study
+from lobewise_services.store.tables import Study
 
 MEDIA_TYPE = "application/dicom+json"
 TRY_AGAIN = (Refusal.DISK_FULL, Refusal.UNAVAILABLE)
@@ -26,7 +27,8 @@ OUTCOMES = {
     202: "Some are on disk, and Failed SOP Sequence lists the rest.",
     409: "Every instance was refused.",
 }
-BODY = takes({"type": "string", "format": "binary"}, 'multipart/related; type="application/dicom"')
+MULTIPART = 'multipart/related; type="application/dicom"'
+BODY = takes({"type": "string", "format": "binary"}, MULTIPART, "application/dicom")
 
 router = APIRouter(
     tags=["dicomweb"],
@@ -54,22 +56,27 @@ async def store_study_instances(
 
 
 async def receive(request: Request, shared: Context, caller: Caller, uid: str | None) -> Response:
+    boundary = boundary_of(request)
     transfer = Transfer(shared.store, Sender(caller.name, caller.site, caller.site is not None))
-    unpacker = Unpacker(transfer, boundary_of(request), uid)
+    unpacker = Unpacker(transfer, boundary, uid)
     try:
         with suppress(FormParserError):  # The unpacker is then not `whole`, which the answer says.
             async for chunk in request.stream():
                 await run_in_threadpool(unpacker.feed, chunk)
+            await run_in_threadpool(unpacker.end_of_body)
     finally:
         await run_in_threadpool(finish, shared, caller, unpacker)
     return answer(unpacker.results)
 
 
-def boundary_of(request: Request) -> bytes:
+def boundary_of(request: Request) -> bytes | None:
+    """None for one bare file, which the standard lacks but is all that `curl` can easily send."""
     kind, options = parse_options_header(request.headers.get("content-type"))
+    if kind.lower() == b"application/dicom":
+        return None
     part_kind = options.get(b"type", b"application/dicom").lower()
     if kind.lower() != b"multipart/related" or not part_kind.startswith(b"application/dicom"):
-        raise HTTPException(415, 'send multipart/related; type="application/dicom"')
+        raise HTTPException(415, f"send {MULTIPART}")
     if part_kind.startswith(b"application/dicom+"):
         raise HTTPException(415, "send Part 10 files, not metadata with bulk data")
     boundary = options.get(b"boundary", b"")
@@ -82,8 +89,8 @@ def finish(shared: Context, caller: Caller, unpacker: Unpacker) -> None:
     unpacker.close()
     uids = {receipt.study_uid for receipt in unpacker.results.stored}
     with shared.store.read() as session:
-        subjects = [(uid, find_study(session, uid).site) for uid in uids]
-    shared.audit.saw(caller, "stored instances", subjects)
+        subjects = session.execute(select(Study.uid, Study.site).where(Study.uid.in_(uids))).all()
+    shared.audit.saw(caller, "stored instances", [(uid, site) for uid, site in subjects])
 
 
 def answer(results: Results) -> Response:

@@ -35,15 +35,19 @@ export function throughputChart(hours) {
   return [svg("svg", frame, grid, bars), h(".legend", ENDS.map((end) => [h(`i.${end}`), words(end)]))];
 }
 
-export function stageChart(stages) {
+export function stageChart(all) {
+  // The total holds the quiet period too, and would dwarf the stages.
+  const stages = all.filter((stage) => stage.name !== "total");
+  const total = all.find((stage) => stage.name === "total");
+  const times = (stage) => [h("span.number", duration(stage.median_s)), h("span.number.muted", duration(stage.p95_s))];
   const scale = 100 / Math.max(...stages.map((stage) => stage.p95_s), 0.001);
   return h(
     ".stages",
     stages.map((stage) => [
       h("span", words(stage.name)),
       meter(["median", stage.median_s * scale], ["tail", (stage.p95_s - stage.median_s) * scale]),
-      h("span.number", duration(stage.median_s)),
-      h("span.number.muted", duration(stage.p95_s)),
+      times(stage),
     ]),
+    total && [h("b", "Total"), h("span.muted", "from the last image to the report"), times(total)],
   );
 }

@@ -8,6 +8,7 @@ const CLOCK = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
 
 export const isPending = (study) => ["receiving", "queued", "running"].includes(study.status);
 export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+export const midSentence = (text) => text.charAt(0).toLowerCase() + text.slice(1);
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
 export const clock = (at) => new Date(at).toLocaleTimeString([], CLOCK);
 export const day = (date) => (date ? new Date(`${date}T12:00`).toLocaleDateString([], DAY) : "");

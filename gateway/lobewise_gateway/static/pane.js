@@ -43,6 +43,7 @@ export class Pane {
   }
 
   step(slices) {
+    if (!this.viewer.stack) return;
     this.viewer.moveTo(this.viewer.cursor.with(this.axes[2], this.depth + slices));
   }
 
@@ -64,7 +65,7 @@ export class Pane {
         await new Promise(requestAnimationFrame);
         this.#paint();
       } while (this.#shown.depth !== this.depth || this.#shown.stack !== this.viewer.stack);
-      if (this.element.classList.contains("main")) this.#readAhead();
+      if (this === this.viewer.main) this.#readAhead();
     } catch (error) {
       if (!(error instanceof Problem)) throw error;
       this.#readout.textContent = error.message;
@@ -104,7 +105,9 @@ export class Pane {
 
     const count = slice.stack.size[this.axes[2]];
     const { width: window, level } = this.viewer.look;
-    this.#title.textContent = `${words(this.plane)} ${slice.depth + 1} / ${count}\nW ${window}  L ${level}`;
+    const lines = [`${words(this.plane)} ${slice.depth + 1} / ${count}`];
+    if (this === this.viewer.main) lines.push(`${slice.stack.spacing[0]} mm reformat`, `W ${window}  L ${level}`);
+    this.#title.textContent = lines.join("\n");
     Object.assign(this.slider, { max: count - 1, value: this.depth });
     Object.assign(this.element.dataset, { depth: slice.depth, view: slice.stack.id });
   }
@@ -154,7 +157,7 @@ export class Pane {
     if (event.buttons & 2) {
       this.viewer.shiftWindow(4 * event.movementX, 4 * event.movementY);
     } else if (event.buttons & 1) {
-      this.viewer.moveTo(this.viewer.cursor.with(this.axes[0], x).with(this.axes[1], this.#row(y)));
+      this.viewer.moveTo(this.viewer.cursor.with(this.axes[0], x).with(this.axes[1], this.#row(y)), true);
     }
   }
 }

@@ -27,7 +27,7 @@ function tiles(queue) {
   return [
     Object.entries(queue.studies).map(([state, n]) => tile(words(state), number(n), state === "failed" && n)),
     tile("Oldest wait", queue.studies.queued ? duration(queue.oldest_wait_s) : "–", queue.oldest_wait_s > LONG_WAIT_S),
-    tile("Free disk", `${number(queue.disk_free_bytes / 2 ** 30, 1)} GB`, lowDisk),
+    tile("Free disk", `${number(queue.disk_free_bytes / 2 ** 30, 1)} GiB`, lowDisk),
   ];
 }
 

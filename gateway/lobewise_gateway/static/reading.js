@@ -51,14 +51,15 @@ function control(term, send) {
 
 function answerRow(term, send, goTo) {
   const input = control(term, (value) => send({ [term.name]: value }));
-  const [label, source] = [h("span.name", term.label), h("span.source")];
+  const [label, source, grounds] = [h("span", term.label), h("span.source"), h(".evidence")];
   if (term.unit) label.append(h("span.muted", ` ${term.unit}`));
-  const element = h(".answer", { "data-name": term.name }, h("", label, source), input.element);
+  const element = h(".answer", { "data-name": term.name }, h("", label, source, grounds), input.element);
   return {
     element,
     show({ value, source: origin, evidence }, keySlice) {
       element.dataset.source = origin;
       element.title = evidence ?? "";
+      fill(grounds, origin === "suggested" && value && evidence);
       input.show(value, origin === "confirmed");
       const automatic = origin === "measured" || origin === "suggested";
       fill(

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { card, fold } from "./findings.js";
-import { chance, joined, number, words } from "./format.js";
+import { chance, joined, midSentence, number, words } from "./format.js";
 import { VOCABULARY, labelOf } from "./vocabulary.js";
 
 const FIRST = ["pcr_radiological", "pcr_clinical", "tree_radiological", "tree_clinical"];
@@ -59,32 +59,33 @@ function grounds({ cohort, validation, notes, path, radscore }) {
 
 function entry(name, score) {
   const title = h("span", VOCABULARY.score_titles[name]);
-  if (score.probability == null) {
-    return h(".score", { "data-score": name }, h(".line", title, h("span.muted", "–")), h("p.muted.small", score.reason));
-  }
   const open = score.range && chance(score.range[0]) !== chance(score.range[1]);
   const summary = [
     h(".line", title, open && h("span.muted.small", score.range.map(chance).join(" to ")), h("strong", chance(score.probability))),
     gauge(score),
     score.verdict && h("p.verdict", `Favours ${score.verdict}`),
     score.outside_range.length > 0 && h("p.caution.small", "Far outside the fitted range: unreliable."),
-    open && score.ask_next && h("p.muted.small", `Narrows most with: ${labelOf(score.ask_next).toLowerCase()}`),
+    open && score.ask_next && h("p.muted.small", `Narrows most with: ${midSentence(labelOf(score.ask_next))}`),
   ];
   return h(".score", { "data-score": name }, fold(name, summary, score.terms.length > 0 && terms(score), grounds(score)));
 }
 
-/** Scores that separate the same two diagnoses go under one heading, which names them. */
+/** The two diagnoses that a score separates. */
+function question([, { classes, reference }]) {
+  return joined(`${classes.positive} versus ${classes.negative}`, reference && "research score");
+}
+
 export function scoresCard({ scores }) {
   const named = Object.entries(scores).sort(([a], [b]) => FIRST.includes(b) - FIRST.includes(a));
-  const groups = new Map();
-  for (const [name, score] of named) {
-    const question = score.classes && `${score.classes.positive} versus ${score.classes.negative}`;
-    const heading = joined(question, score.reference && "research score");
-    groups.set(heading, [...(groups.get(heading) ?? []), entry(name, score)]);
-  }
+  const given = named.filter(([, score]) => score.probability != null);
+  const withheld = named.filter(([, score]) => score.probability == null);
   return card(
     "scores",
-    ["Scores", h("small", "open one for its terms and cohort")],
-    [...groups].map(([heading, entries]) => [heading && h("h3", heading), entries]),
+    ["Scores", given.length > 0 && h("small", "open one for its terms and cohort")],
+    [...Map.groupBy(given, question)].map(([heading, group]) => [h("h3", heading), group.map((each) => entry(...each))]),
+    withheld.length > 0 && h("h3", "Not scored"),
+    [...Map.groupBy(withheld, ([, score]) => score.reason)].map(([reason, group]) =>
+      h("p", group.map(([name]) => VOCABULARY.score_titles[name]).join(", "), h(".muted.small", reason)),
+    ),
   );
 }

@@ -12,7 +12,7 @@ export const PLANES = {
 // In the order of their labels, from 1.
 export const LOBES = Object.fromEntries(VOCABULARY.lobe_colours.map(([name, rgb]) => [name, `rgb(${rgb})`]));
 const LESIONS = VOCABULARY.lesion_colours;
-const LESION_OPACITY = 0.22;
+const LESION_OPACITY = 0.16;
 const KEPT_SLICES = 600;
 
 export const huOf = (voxel) => (voxel & 0x7ff) - 1024;
@@ -107,6 +107,6 @@ export function paint(context, slice, look, pixel) {
       Object.assign(context, { strokeStyle: colours[index], lineWidth: width * pixel, lineCap: "round" });
       context.stroke(path);
     });
-  if (look.lesions) outline(lesionOf, LESIONS.map((colour) => `rgb(${colour})`), 0.8);
-  if (look.lobes) outline(lobeOf, Object.values(LOBES), 1.1);
+  if (look.lesions) outline(lesionOf, LESIONS.map((colour) => `rgb(${colour})`), 1);
+  if (look.lobes) outline(lobeOf, Object.values(LOBES), 1.5);
 }

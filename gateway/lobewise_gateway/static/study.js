@@ -3,7 +3,7 @@
 import { Problem, action, call, get, hasRole, keepFresh } from "./api.js";
 import { ask, byId, fill, h, toast } from "./dom.js";
 import { burdenCard, card, changeCard, lesionsCard } from "./findings.js";
-import { day, isPending, joined, millilitres, moment, number, personName, statePills } from "./format.js";
+import { day, isPending, joined, midSentence, millilitres, moment, number, personName, statePills } from "./format.js";
 import { historyFolds } from "./history.js";
 import { ReadingForm } from "./reading.js";
 import { scoresCard } from "./scores.js";
@@ -96,7 +96,7 @@ async function sign() {
   const paragraphs = [
     `${personName(study.patient_name)}, version ${report.version}, will be verified in the name of ${ME}.`,
     conclusion ? `Conclusion: ${VOCABULARY.conclusions[conclusion]}.` : "You have given no conclusion.",
-    open.length > 0 && `Still only suggested: ${open.map(labelOf).join(", ").toLowerCase()}.`,
+    open.length > 0 && `Still only suggested: ${open.map(labelOf).map(midSentence).join(", ")}.`,
   ];
   if (await ask("Sign this report?", paragraphs, "Sign")) await change("POST", "verify", undefined, seen);
 }

@@ -13,6 +13,7 @@ export class Viewer {
   cursor = [0, 0, 0];
   look = { ...LUNG, lobes: true, lesions: true };
   mayDrop = false;
+  #picked = false;
 
   /** `drop` is called with the point, in millimetres, of a lesion that the reader rejects. */
   constructor(address, drop) {
@@ -53,7 +54,9 @@ export class Viewer {
     if (this.stack) this.moveTo(this.stack.toIndex(pointMm));
   }
 
-  moveTo(index) {
+  /** `picked` says that the reader pointed at this very spot, and did not just scroll past it. */
+  moveTo(index, picked = false) {
+    this.#picked = picked;
     this.cursor = this.stack.clamp(index);
     this.#redraw();
   }
@@ -84,7 +87,7 @@ export class Viewer {
 
   #offerDrop() {
     const voxel = this.panes[0].voxelAtCursor();
-    byId("drop").hidden = !(this.mayDrop && this.look.lesions && lesionOf(voxel));
+    byId("drop").hidden = !(this.mayDrop && this.#picked && this.look.lesions && lesionOf(voxel));
   }
 
   #thumbnail({ caption, point_mm: point }) {

@@ -12,6 +12,7 @@ from lobewise.report.evidence import Evidence
 from lobewise.report.model import PointMm
 from lobewise.volume.masks import read_mask
 from lobewise.volume.nifti import write_nifti
+from lobewise_services.errors import NotFoundError
 from lobewise_services.review.reading import VersionRequiredError, current_report
 from lobewise_services.review.view import View
 from lobewise_services.store.database import Store
@@ -25,7 +26,15 @@ _one_at_a_time = Lock()
 
 
 def current_view(store: Store, uid: str) -> View:
-    return View.from_folder(view_folder(store, uid))
+    folder = view_folder(store, uid)
+    try:
+        return View.from_folder(folder)
+    except (
+        FileNotFoundError,
+        EOFError,
+        ValueError,
+    ):  # It is not flushed, so a power cut can do this.
+        raise NotFoundError("the viewer's images are missing; run the study again") from None
 
 
 def replace_mask(store: Store, uid: str, seen_version: int | None, file: Path, actor: str) -> None:

@@ -53,7 +53,6 @@ class View:
 
     @classmethod
     def from_folder(cls, folder: Path) -> Self:
-        """Map a stored view. Raises FileNotFoundError once its images have been removed."""
         geometry = json.loads((folder / _GEOMETRY).read_text())
         voxels = np.load(folder / _VOXELS, mmap_mode="r")
         return cls(folder.parent.name, voxels, Grid(voxels.shape, np.array(geometry["affine"])))

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from lobewise_services.access.tokens import at_site
 from lobewise_services.store.tables import Status, Study
 
-CURSOR_PATTERN = r"^[0-9]{1,18}(_-?[0-9]{1,3}\.[0-9]{1,20}(e-[0-9]{1,2})?)?$"
+CURSOR_PATTERN = r"^[0-9]{1,18}_-?[0-9]{1,3}(\.[0-9]{1,20})?(e-[0-9]{1,3})?$"
 
 
 class Order(StrEnum):
@@ -38,19 +38,17 @@ def list_studies(
     key = (Study.id,) if order is Order.NEWEST else (Study.lesion_percent, Study.id)
     if cursor is not None:
         last_id, _, last_percent = cursor.partition("_")
-        last = (float(last_percent or -1), int(last_id))
+        last = (float(last_percent), int(last_id))
         query = query.where(tuple_(*key) < last[-len(key) :])
     studies = list(session.scalars(query.order_by(*(c.desc() for c in key)).limit(limit + 1)))
     if len(studies) <= limit:
         return studies, None
-    end = studies[limit - 1]
-    return studies[:limit], f"{end.id}_{_with_point(end.lesion_percent)}"
+    return studies[:limit], cursor_after(studies[limit - 1])
 
 
-def _with_point(number: float) -> str:
-    """Digits that read back as exactly this number, in the form of CURSOR_PATTERN."""
-    mantissa, e, exponent = repr(number).partition("e")
-    return f"{mantissa if '.' in mantissa else f'{mantissa}.0'}{e}{exponent}"
+def cursor_after(study: Study) -> str:
+    """Both sort keys, in digits that read back exactly."""
+    return f"{study.id}_{float(study.lesion_percent)!r}"
 
 
 def _matching(search: str) -> list[ColumnElement[bool]]:

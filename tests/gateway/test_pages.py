@@ -1,0 +1,250 @@
+"""The pages in headless Chromium, used as a reader and an operator would."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from lobewise.volume.nifti import write_nifti
+from lobewise_services.store import heartbeats
+from lobewise_services.store.files import remove_folder
+from lobewise_services.store.forms import view_folder
+from lobewise_services.store.tables import Status
+from tests.support import stores
+from tests.support.chests import DENSE, Chest
+from tests.support.environment import program, wait_until
+from tests.support.gateway import TOKEN, analysed, end_without_report, path, queued, reported, work
+
+MARKUP = "<img src=x onerror=alert(1)>"
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def visit(browser, gateway):
+    """Open an address, signing in on the way. Any script error or foreign request fails."""
+    context, faults = browser.new_context(viewport={"width": 1500, "height": 900}), []
+    context.on("weberror", lambda error: faults.append(error.error.stack))
+    context.on("request", lambda sent: sent.url.startswith(gateway.url) or faults.append(sent.url))
+    context.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+
+    def open_page(address: str, token: str = TOKEN):
+        page = context.new_page()
+        page.goto(gateway.url + address)
+        page.get_by_label("Your access token").fill(token)
+        page.keyboard.press("Enter")
+        return page
+
+    yield open_page
+    context.close()
+    assert not faults
+
+
+@pytest.fixture(scope="module")
+def chest():
+    """Ground glass at the front of the left upper lobe, consolidation at the right base."""
+    return (
+        Chest().ball((60, -30, 65), 13).ball((-60, 30, 20), 8, DENSE).add_noise(20).segmentation()
+    )
+
+
+def pane(page, plane: str):
+    return page.locator(f".pane[data-plane={plane}]")
+
+
+def answer(page, name: str, text: str):
+    return page.locator(f"[data-name={name}]").get_by_role("button", name=text, exact=True)
+
+
+def refresh(page) -> None:
+    """What happens when a reader comes back to a tab, without waiting for the next poll."""
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+
+def centre_of(page, plane: str, test: str) -> list[float] | None:
+    """Where the pixels of some colour lie, as fractions of a pane."""
+    return (
+        pane(page, plane)
+        .locator("canvas")
+        .evaluate(
+            f"""(canvas) => {{
+          const {{ width, height }} = canvas;
+          const {{ data }} = canvas.getContext("2d").getImageData(0, 0, width, height);
+          let [x, y, n] = [0, 0, 0];
+          for (let i = 0; i < width * height; i++) {{
+            const [r, g, b] = data.subarray(4 * i);
+            if ({test}) [x, y, n] = [x + (i % width), y + i / width, n + 1];
+          }}
+          return n ? [x / n / width, y / n / height] : null;
+        }}"""
+        )
+    )
+
+
+YELLOW = "r > b + 25 && g > b + 20"
+
+
+def test_signing_in_and_out(gateway, visit):
+    page = visit("/sign-in?next=//127.0.0.1:1/", "wrong")
+    expect(page.get_by_role("alert")).to_contain_text("unknown or revoked")
+    page.get_by_label("Your access token").fill(gateway.token("reader", name=MARKUP[:8]))
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(f"{gateway.url}/")
+    expect(page.locator("#caller")).to_have_text(MARKUP[:8])
+    expect(page.get_by_role("link", name="Queue")).to_have_count(0)
+    assert page.evaluate("document.cookie") == ""
+    page.get_by_role("button", name="Sign out").click()
+    expect(page).to_have_url(f"{gateway.url}/sign-in")
+    assert page.request.get(f"{gateway.url}/api/v1/studies").status == 401
+
+
+def test_the_worklist_updates_itself_sorts_and_searches(gateway, visit):
+    name = {"SpecificCharacterSet": "GB18030", "PatientName": "Wang^Xiaodong=王^小东"}
+    reported(gateway.store, lesion_ml=2000, **name)
+    page = visit("/")
+    names = page.locator("#studies a")
+    expect(names).to_have_text(["Wang, Xiaodong / 王, 小东"])
+    marked = {"PatientID": MARKUP, "StudyDescription": MARKUP, "PatientName": "<b>Bold</b>"}
+    uid = reported(gateway.store, MARKUP, **marked)
+    expect(names).to_have_text(["<b>Bold</b>", re.compile("^Wang")])
+    page.get_by_label("Order").select_option("Most severe first")
+    expect(names).to_have_text([re.compile("^Wang"), "<b>Bold</b>"])
+    page.get_by_label("Search").fill("bold")
+    expect(names).to_have_count(1)
+    expect(page.locator("#studies :is(img, b)")).to_have_count(0)
+    page.locator("#studies .amount").click()
+    expect(page).to_have_url(f"{gateway.url}/studies/{uid}")
+    expect(page.locator("#banner")).to_contain_text(MARKUP)
+    expect(page.locator("#banner :is(img, b)")).to_have_count(0)
+
+
+def test_the_viewer_shows_each_lesion_on_its_side_and_follows_the_reader(gateway, visit, chest):
+    analysed(gateway.store, Chest().segmentation(), StudyDate="20240101")
+    uid = analysed(gateway.store, chest, StudyDate="20240111")
+    page = visit(f"/studies/{uid}")
+    axial = pane(page, "axial")
+    expect(axial).to_have_attribute("data-depth", "65")
+    expect(axial).to_contain_text("W 1600  L -600")
+    expect(page.locator("#burden tbody tr")).to_have_count(6)
+    expect(page.locator("#change")).to_contain_text("10 days before")
+    # The patient's left is on the picture's right; the front and the head are up or at the left.
+    for plane, sides in {"axial": [1, 0], "coronal": [1, 0], "sagittal": [0, 0]}.items():
+        centre = wait_until(lambda plane=plane: centre_of(page, plane, YELLOW))
+        assert [fraction > 0.5 for fraction in centre] == sides, plane
+
+    page.get_by_label("Lesions", exact=True).uncheck()
+    wait_until(lambda: centre_of(page, "axial", YELLOW) is None)
+    axial.hover()
+    page.mouse.wheel(0, 100)
+    expect(axial).to_have_attribute("data-depth", "64")
+    page.keyboard.press("PageUp")
+    expect(axial).to_have_attribute("data-depth", "74")
+    pane(page, "coronal").click()
+    expect(pane(page, "sagittal")).to_have_attribute("data-depth", "120")
+    page.locator("#key-slices button").first.click()
+    expect(axial).to_have_attribute("data-depth", "65")
+    with page.expect_download() as download:
+        page.locator("#banner").get_by_role("link", name="PDF").click()
+    assert download.value.path().read_bytes().startswith(b"%PDF")
+
+    remove_folder(view_folder(gateway.store, uid))
+    page.reload()
+    expect(page.locator("#no-images")).to_contain_text("retention")
+    expect(page.locator("#burden")).to_be_visible()
+
+
+def test_a_reader_answers_and_signs(gateway, visit):
+    uid = reported(gateway.store)
+    page = visit(f"/studies/{uid}", gateway.token("reader", name="Dr Page"))
+    score = page.locator("[data-score=pcr_clinical]")
+    score.locator("summary").click()
+    expect(score.locator(".terms")).to_contain_text("Myalgia unknown")
+    # In quick succession: each request must build on the one before.
+    answer(page, "myalgia", "Yes").click()
+    answer(page, "halo", "No").click()
+    page.get_by_label("Distribution").select_option("Peripheral")
+    page.get_by_role("button", name="Strongly suspicious").click()
+    page.get_by_text("more symptoms").click()
+    page.get_by_label("Oxygen saturation").fill("91")
+    page.get_by_label("Outcome").fill("COVID-19")
+    page.get_by_role("button", name="Sign report").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Conclusion: Strongly suspicious")
+    page.get_by_role("dialog").get_by_role("button", name="Sign").click()
+    expect(page.locator("#banner .pill")).to_have_text("Verified")
+
+    report = stores.report_of(gateway.store, uid)
+    assert report.verification.name == "Dr Page"
+    assert report.reader.signs == {"halo": False, "distribution": "peripheral"}
+    assert report.reader.clinical == {"myalgia": True, "oxygen_saturation": 91}
+    assert stores.study(gateway.store, uid).outcome == "COVID-19"
+    expect(score.locator("strong")).to_have_text(f"{report.scores.pcr_clinical.probability:.0%}")
+    expect(score.get_by_text("Myalgia yes")).to_be_visible()
+
+
+def test_a_reader_cannot_sign_what_another_has_changed_meanwhile(gateway, visit):
+    uid = reported(gateway.store)
+    page = visit(f"/studies/{uid}")
+    page.get_by_role("button", name="Sign report").click()
+    expect(page.get_by_role("dialog")).to_be_visible()
+    gateway.as_role("reader", name="Dr Other").put(path(uid, "signs"), json={"halo": True})
+    refresh(page)
+    expect(page.locator("#toasts")).to_contain_text("Dr Other")
+    page.get_by_role("dialog").get_by_role("button", name="Sign").click()
+    expect(page.locator("#toasts")).to_contain_text("Not saved")
+    expect(answer(page, "halo", "Yes")).to_have_attribute("aria-pressed", "true")
+    assert stores.report_of(gateway.store, uid).verification is None
+
+
+def test_a_reader_drops_a_lesion_and_uploads_a_mask(gateway, visit, chest, tmp_path):
+    uid = analysed(gateway.store, chest)
+    page = visit(f"/studies/{uid}")
+    x, y = wait_until(lambda: centre_of(page, "axial", YELLOW))
+    box = pane(page, "axial").bounding_box()
+    page.mouse.click(box["x"] + x * box["width"], box["y"] + y * box["height"])
+    page.get_by_role("button", name="Drop this lesion").click()
+    expect(page.get_by_role("dialog")).to_contain_text("All 9.2 ml")
+    page.get_by_role("dialog").get_by_role("button", name="Drop").click()
+    expect(page.locator("#alerts")).to_contain_text("looked at again")
+    work(gateway.store, uid, chest)
+    expect(page.locator("#burden")).to_contain_text("mask corrected")
+    wait_until(lambda: centre_of(page, "axial", YELLOW) is None)
+    assert stores.report_of(gateway.store, uid).lungs.ground_glass_ml == 0
+
+    page.locator("#mask").set_input_files(__file__)
+    expect(page.locator("#toasts")).to_contain_text("neither NIfTI")
+    write_nifti(tmp_path / "mask.nii.gz", chest.lesions, chest.image.grid)
+    page.locator("#mask").set_input_files(tmp_path / "mask.nii.gz")
+    expect(page.locator("#alerts")).to_contain_text("looked at again")
+    work(gateway.store, uid, chest)
+    wait_until(lambda: centre_of(page, "axial", YELLOW))
+
+
+def test_an_operator_watches_the_queue_retries_and_erases(gateway, visit):
+    store = gateway.store
+    reported(store)
+    failed = queued(store, AccessionNumber="<i>A9</i>")
+    end_without_report(store, reason=MARKUP)
+    heartbeats.beat(store, "worker-1@host", "worker", "cuda", consuming=True)
+    page = visit("/queue", gateway.token("operator"))
+    expect(page.locator("#processes")).to_contain_text("cuda")
+    heartbeats.leave(store, "worker-1@host")
+    expect(page.locator("#throughput rect")).to_have_count(2)
+    expect(page.locator("#stages")).to_contain_text("Read0.5 s")
+    expect(page.locator("#deliveries")).to_contain_text("archive")
+    expect(page.locator("#failures")).to_contain_text(MARKUP)
+    page.get_by_role("button", name="Retry").click()
+    expect(page.locator("#failures")).to_have_text("No failures.")
+    assert stores.study(store, failed).status is Status.RECEIVING
+
+    page.get_by_role("link", name="<i>A9</i>").click()
+    expect(page.locator("#no-report")).to_contain_text("Receiving images")
+    page.get_by_role("button", name="Erase study").click()
+    page.get_by_role("dialog").get_by_role("button", name="Erase").click()
+    expect(page).to_have_url(f"{gateway.url}/")
+    assert gateway.http.get(path(failed)).status_code == 404
