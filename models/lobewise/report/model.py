@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, time
 from enum import StrEnum
 from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, WithJsonSchema
 
 from lobewise.anatomy import Lobe
 from lobewise.diagnosis.scores import Scores
@@ -18,6 +18,8 @@ NOT_ASSESSED = (
 )
 
 PointMm = Annotated[tuple[float, float, float], Field(description="DICOM's LPS millimetres.")]
+# JSON Schema's own "time" format demands a UTC offset, which DICOM's times lack.
+LocalTime = Annotated[time, WithJsonSchema({"type": "string", "description": "At the scanner."})]
 
 
 class _Frozen(BaseModel):
@@ -44,7 +46,7 @@ class Study(_Frozen):
     accession_number: str | None = None
     description: str | None = None
     performed_on: date | None = None
-    performed_at: time | None = None
+    performed_at: LocalTime | None = None
 
 
 class Series(_Frozen):
