@@ -14,6 +14,8 @@ from typing import Any
 
 import numba
 
+_stamps: dict[str, object] = {}
+
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """`njit`, cached and releasing the GIL. Use it bare or with options."""
@@ -21,11 +23,25 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
         return partial(kernel, **options)
     compile_lazily = partial(numba.njit, function, nogil=True, **options)
     with suppress(RuntimeError):
-        return compile_lazily(cache=True)
+        return _expire_with_callees(compile_lazily(cache=True))
     with suppress(OSError, RuntimeError):
         vars(numba.config)["CACHE_DIR"] = os.environ["NUMBA_CACHE_DIR"] = str(_private_folder())
-        return compile_lazily(cache=True)
+        return _expire_with_callees(compile_lazily(cache=True))
     return compile_lazily()
+
+
+def _expire_with_callees(compiled: Any) -> Any:
+    """Make the cache follow the kernels imported from other files, which are compiled into it.
+
+    numba looks only at a kernel's own file, so an upgrade could otherwise leave old code running.
+    """
+    if not numba.extending.is_jitted(compiled):  # NUMBA_DISABLE_JIT
+        return compiled
+    module, index = compiled.__module__, compiled._cache._cache_file
+    callees = filter(numba.extending.is_jitted, compiled.py_func.__globals__.values())
+    imported = sorted({callee.__module__ for callee in callees} - {module})
+    _stamps[module] = index._source_stamp = (index._source_stamp, *map(_stamps.get, imported))
+    return compiled
 
 
 def _private_folder() -> Path:

@@ -6,14 +6,22 @@ import sys
 
 import pytest
 
+CALLEE = """
+from lobewise.jit import kernel
+
+@kernel
+def factor():
+    return 2
+"""
 PROGRAM = """
+from callee import factor
 from lobewise.jit import kernel
 
 @kernel(error_model="numpy")
-def double(x):
-    return 2 * x
+def scale(x):
+    return factor() * x
 
-print(double(21), sum(double.stats.cache_hits.values()))
+print(scale(21), sum(scale.stats.cache_hits.values()))
 """
 
 
@@ -23,6 +31,7 @@ def run(tmp_path):
     for name in ("__pycache__", "home"):
         (tmp_path / name).touch()
     (tmp_path / "program.py").write_text(PROGRAM)
+    (tmp_path / "callee.py").write_text(CALLEE)
     environment = {"HOME": str(tmp_path / "home"), "TMPDIR": str(tmp_path)}
     command = [sys.executable, tmp_path / "program.py"]
     return lambda: subprocess.check_output(command, env=environment, text=True).split()
@@ -39,3 +48,9 @@ def test_a_cache_folder_that_others_can_write_is_not_used(run, tmp_path):
     shared.chmod(0o777)
     assert run() == ["42", "0"]
     assert not any(shared.iterdir())
+
+
+def test_a_change_to_a_kernel_in_another_file_reaches_its_callers(run, tmp_path):
+    assert run() == ["42", "0"]
+    (tmp_path / "callee.py").write_text(CALLEE.replace("2", "3"))
+    assert run() == ["63", "0"]

@@ -66,6 +66,7 @@ CASES = {
     "flat core, float32": (with_flat_core(tissue(dtype=np.float32)), blob()),
     "flat core, float64": (with_flat_core(tissue(dtype=np.float64)), blob()),
     "flat up to the border": (np.full((14, 17, 20), -613, np.int16), blob(margin=0) | CORNER),
+    "flat, float64": (np.full((14, 17, 20), -613.0), blob(margin=0) | CORNER),
     "metal": (with_metal(tissue()), blob() | voxels((7, 8, 9))),
 }
 
