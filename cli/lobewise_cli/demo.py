@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 import httpx
 from pydicom import dcmread
 from pydicom.dataset import FileMetaDataset
+from pydicom.uid import UID
 from pynetdicom import AE
 
 from lobewise.errors import DeclinedError
@@ -98,7 +99,7 @@ def send(port: int, headers: dict[Path, InstanceHeader]) -> list[str]:
             try:
                 dataset = dcmread(file, force=True)
                 dataset.file_meta = FileMetaDataset()
-                dataset.file_meta.TransferSyntaxUID = header.transfer_syntax_uid
+                dataset.file_meta.TransferSyntaxUID = UID(header.transfer_syntax_uid)
                 answer = association.send_c_store(dataset)
             except (ValueError, AttributeError):
                 refusals.append("it lacks a UID, or its transfer syntax is not accepted")

@@ -109,11 +109,12 @@ def scheduler(settings: Settings) -> NoReturn:
 
 def worker(settings: Settings, name: str) -> NoReturn:
     os.nice(WORKER_NICENESS)  # Receiving and answering come first on a shared machine.
+    store = open_store(settings)
+    reclaim(store, holder=name)  # Before the slow imports, so that another worker can take over.
+
     from lobewise_worker.job import load_work
     from lobewise_worker.role import Worker
 
-    store = open_store(settings)
-    reclaim(store, holder=name)
     work = load_work(settings)
     log.info("models loaded", extra={"device": work.device})
     leave(Worker(store, name, work, stop_on_signals()).run())

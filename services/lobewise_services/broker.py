@@ -23,7 +23,7 @@ EMBEDDED_FILE = "broker.sqlite"
 
 
 class EmbeddedChannel(sqlalchemy.Channel):
-    def _get(self, queue: str) -> Any:
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
         """kombu's own takes the write lock at every poll, and keeps each message for ever."""
         message, session = self.message_cls, self.session
         try:

@@ -46,7 +46,9 @@ def send_all(service, slices) -> None:
 def assert_one_whole_report(service, uid, slices) -> None:
     report = service.report(uid)
     assert (report["version"], report["series"]["slice_count"]) == (1, len(slices))
-    assert [change["status"] for change in service.changes(uid)] == ["reported"]
+    # A few slices followed by a long silence are rightly skipped, until the rest reopen the study.
+    outcomes = [change["status"] for change in service.changes(uid)]
+    assert [outcome for outcome in outcomes if outcome != "skipped"] == ["reported"]
 
 
 def assert_delivered(service, uid) -> None:

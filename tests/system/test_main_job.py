@@ -114,7 +114,7 @@ def test_a_series_that_pauses_in_mid_lung_makes_one_report(service):
 def test_what_is_not_a_chest_is_skipped_with_its_reason(service):
     studies = {
         "localizer": [scout()],
-        "not a CT": [dose_report()],
+        "dose report": [dose_report()],
         "no lungs": make_datasets(head()),
     }
     for files in studies.values():

@@ -59,12 +59,12 @@ def report_on(store, lease) -> None:
 
 @contextmanager
 def working(store, run=report_on):
-    """A worker and the scheduler's sweeper. Yields the worker's exit status to come."""
+    """A worker and the scheduler's calls. Yields the worker's exit status to come."""
     stop = threading.Event()
     worker = Worker(store, "worker@test", Work(run, "cpu"), stop)
-    sweep = Dispatch(store, make_app(store.settings, store.root)).sweep
+    call = Dispatch(store, make_app(store.settings, store.root)).call
     with ThreadPoolExecutor() as pool:
-        pool.submit(repeat, sweep, 0.05, stop)
+        pool.submit(repeat, call, 0.05, stop)
         try:
             yield pool.submit(worker.run)
         finally:

@@ -5,7 +5,6 @@ models load before Celery starts, so its limit on a child's start-up never appli
 time limit of its own, which the watch supplies.
 """
 
-import errno
 import logging
 import threading
 import time
@@ -107,7 +106,7 @@ class Worker:
     def let_go(self, lease: Lease, error: Exception) -> None:
         while not self.stop.is_set():
             try:
-                if is_outage(error, self.store):
+                if self.store.is_outage(error):
                     why = "the disk was full or the database away"
                     leases.give_back(self.store, lease, why, OUTAGE_WAIT_S)
                 else:
@@ -152,9 +151,3 @@ class Worker:
             log.error("the worker will restart", extra={"why": why})
             self.status = EXIT_RESTART
             self.stop.set()
-
-
-def is_outage(error: Exception, store: Store) -> bool:
-    """Whether the fault is the machine's. Some libraries report a full disk as anything at all."""
-    full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-    return full or isinstance(error, OperationalError) or store.free_bytes() < 2**20

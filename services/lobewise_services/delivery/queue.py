@@ -26,7 +26,10 @@ def plan_deliveries(
     session: Session, settings: Settings, study: Study, version: ReportVersion
 ) -> None:
     """A webhook gets every version at once. A PACS gets none that is replaced before it goes."""
-    for destination in settings.destinations_of(study.site):
+    destinations = settings.destinations_of(study.site)
+    if settings.destinations and not destinations and version.version == 1:
+        record(session, study, "no_destination", f"No destination serves the site {study.site}.")
+    for destination in destinations:
         due_at = now()
         if not isinstance(destination, WebhookDestination):
             supersede(session, study, destination)

@@ -49,8 +49,13 @@ class Server(ThreadedAssociationServer):
         # Not pynetdicom's `ssl_context`: it shakes hands on the accepting thread, where one
         # silent client would hold up every other.
         self.tls = server_context(store.settings)
-        super().__init__(*arguments, request_handler=Handler, **options)
+        super().__init__(*arguments, **options)
         self.bind(evt.EVT_REQUESTED, self.screen)
+        # These spell out every PDU for a debug log that nobody is shown.
+        for event in (evt.EVT_PDU_RECV, evt.EVT_PDU_SENT):
+            handlers: Any = self.get_handlers(event)
+            for handler, _ in list(handlers):
+                self.unbind(event, handler)
 
     def service_actions(self) -> None:
         """pynetdicom runs a full garbage collection here, which stalls every association."""
@@ -97,12 +102,17 @@ class Handler(RequestHandler):
     server: Server
     request: Any
 
-    def setup(self) -> None:
+    def handle(self) -> None:
         # Without this, each response waits some 40 ms for the sender's delayed acknowledgement.
         self.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.request.settimeout(HANDSHAKE_TIMEOUT_S)
+        # A load balancer's probe would otherwise count as an association until it timed out.
+        if not self.request.recv(1, socket.MSG_PEEK):
+            self.request.close()
+            return
         if self.server.tls:
             self.request = self.server.tls.wrap_socket(self.request, server_side=True)
+        super().handle()
 
     def _create_association(self) -> Association:
         association = super()._create_association()
@@ -122,7 +132,11 @@ def listening(store: Store) -> Iterator[Server]:
     address = (settings.dicom_host, settings.dicom_port)
     try:
         server: Any = entity.make_server(
-            address, contexts=supported_contexts([]), server_class=Server, store=store
+            address,
+            contexts=supported_contexts([]),
+            server_class=Server,
+            request_handler=Handler,
+            store=store,
         )
     except OSError as error:
         raise DeclinedError(f"cannot listen on {address[0]}:{address[1]}: {error}") from None

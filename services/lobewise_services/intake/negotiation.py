@@ -23,7 +23,6 @@ ANY_SYNTAX = tuple(
 )
 
 
-@lru_cache(maxsize=256)
 def transfer_syntaxes_for(sop_class: str) -> tuple[UID, ...]:
     """Best first. CT must be decodable; the rest of a study is only kept, so it may be anything."""
     return DECODABLE_TRANSFER_SYNTAXES if sop_class in CT_SOP_CLASSES else ANY_SYNTAX
@@ -41,8 +40,13 @@ def is_storable(sop_class: UID) -> bool:
 def supported_contexts(proposed: Iterable[PresentationContext]) -> list[PresentationContext]:
     """What we support of what one caller proposes, with C-ECHO always."""
     classes = {context.abstract_syntax for context in proposed}
-    return [build_context(Verification)] + [
-        build_context(sop_class, list(transfer_syntaxes_for(sop_class)))
-        for sop_class in classes
-        if sop_class and is_storable(sop_class)
-    ]
+    stored = (sop_class for sop_class in classes if sop_class and is_storable(sop_class))
+    return [context_for(sop_class) for sop_class in (Verification, *stored)]
+
+
+@lru_cache(maxsize=512)
+def context_for(sop_class: UID) -> PresentationContext:
+    """Kept, since building them would take longer than all the rest of an association."""
+    if sop_class == Verification:
+        return build_context(sop_class)
+    return build_context(sop_class, list(transfer_syntaxes_for(sop_class)))

@@ -5,7 +5,6 @@ import time
 from datetime import datetime, timedelta
 
 from sqlalchemy import delete, select
-from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
 from lobewise_services.store.choice import Action, explain_series, is_quiet, plan_study
@@ -43,9 +42,9 @@ class Completion:
         for study in studies:
             try:
                 self._look_at(study)
-            except SQLAlchemyError:
-                raise
             except Exception as error:  # One study's fault must not hold up the others.
+                if self.store.is_outage(error):
+                    raise
                 log.exception("a study could not be looked at", extra={"study": study.id})
                 self._fail(study, error)
 
@@ -95,8 +94,8 @@ class Completion:
                 keep_report(session, study, plan.reason)
 
     def _fail(self, seen: Study, error: Exception) -> None:
-        if isinstance(error, OSError) or not is_quiet(self.store.settings, seen):
-            time.sleep(1)  # The disk may recover, and the sender may yet mend the study.
+        if not is_quiet(self.store.settings, seen):  # It gets another look once it is quiet.
+            self._waiting[seen.id] = seen.updated_at
             return
         with self.store.write() as session:
             study = lock_study(session, seen.id)

@@ -9,7 +9,7 @@ from lobewise_services.delivery.courier import deliver_due
 from lobewise_services.delivery.queue import fail_unconfigured
 from lobewise_services.lifecycle import beat_until, repeat
 from lobewise_services.scheduler.completion import Completion
-from lobewise_services.scheduler.dispatch import Dispatch
+from lobewise_services.scheduler.dispatch import Dispatch, Sweeper
 from lobewise_services.store.database import Store
 from lobewise_services.store.erasure import apply_retention, remove_leftovers
 from lobewise_services.store.files import locked
@@ -20,13 +20,15 @@ Chore = tuple[Callable[[], object], float]
 def run_scheduler(store: Store, stop: threading.Event) -> None:
     chores: list[Chore] = [
         (Completion(store).look, 0.1),
-        (Dispatch(store, make_app(store.settings, store.root)).sweep, 0.1),
+        (Dispatch(store, make_app(store.settings, store.root)).call, 0.1),
+        (Sweeper(store).sweep, 1),
         (partial(apply_retention, store), 30),
         (partial(remove_leftovers, store), 60),
         (partial(fail_unconfigured, store), 60),
         *((partial(deliver_due, store, each), 0.25) for each in store.settings.destinations),
     ]
-    threading.Thread(target=lead, args=(store, chores, stop), daemon=True).start()
+    leading = (partial(lead, store, chores, stop), 0, stop)
+    threading.Thread(target=repeat, args=leading, daemon=True).start()
     beat_until(stop, store, "scheduler")
 
 

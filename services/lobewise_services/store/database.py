@@ -1,5 +1,6 @@
 """Open the database and the data folder."""
 
+import errno
 import os
 import shutil
 import sqlite3
@@ -10,7 +11,7 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy.exc import ArgumentError, OperationalError
 from sqlalchemy.orm import Session
 
 from lobewise.errors import DeclinedError
@@ -20,6 +21,7 @@ from lobewise_services.store.schema import upgrade_schema
 from lobewise_services.store.tables import Base
 
 MEGABYTE = 2**20
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Store:
@@ -58,6 +60,12 @@ class Store:
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.root).free
+
+    def is_outage(self, error: Exception) -> bool:
+        """Whether a fault is the disk's or the database's, so that waiting may mend it."""
+        no_room = isinstance(error, OSError) and error.errno in NO_ROOM
+        # Some libraries report a full disk as anything at all.
+        return no_room or isinstance(error, OperationalError) or self.free_bytes() < MEGABYTE
 
     def close(self) -> None:
         self.engine.dispose()

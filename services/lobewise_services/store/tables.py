@@ -107,6 +107,10 @@ class Study(Base):
         Index(None, "status", "id"),
         Index(None, "site", "id"),
         Index(None, "patient_id", "id"),
+        # Given a site too, SQLite would otherwise walk all of that site's studies.
+        Index(None, "site", "status", "id"),
+        Index(None, "site", "patient_id", "id"),
+        Index(None, "site", "accession_number", "id"),
         Index(None, "patient_name"),
         Index(None, "accession_number", "id"),
         Index(None, "lesion_percent", "id"),

@@ -20,7 +20,7 @@ from lobewise_services.intake.transfer import Sender
 from lobewise_services.scheduler.role import run_scheduler
 from lobewise_services.settings import Settings
 from lobewise_services.store.forms import form_path
-from lobewise_services.store.tables import Delivery, Series, Status, now
+from lobewise_services.store.tables import Delivery, Event, Series, Status, now
 from lobewise_services.tls import server_context
 from tests.support.environment import wait_until
 from tests.support.peers import Pacs, http_receiver, make_certificate
@@ -147,7 +147,9 @@ def test_results_go_only_to_the_sending_sites_destinations(make_store, web):
     store = make_store(destinations=[webhook(web, site, site) for site in ("north", "south")])
     uid = reported(store, sender=Sender("PACS", "north"))
     assert [delivery.destination for delivery in deliver(store, uid)] == ["north"]
-    assert deliver(store, reported(store)) == []
+    stray = reported(store)
+    assert deliver(store, stray) == []
+    assert rows(store, Event, stray)[-1].detail == "No destination serves the site PACS."
     assert len(web.requests) == 1
 
 

@@ -21,6 +21,7 @@ from lobewise_services.tls import client_context
 from tests.support.dicom import dose_report, save, scout, screenshot, transcode
 from tests.support.environment import free_port, program, wait_until
 from tests.support.peers import associate, make_certificate, send, storescu_command
+from tests.support.servers import is_listening
 from tests.support.stores import new_series, rows, stored_files, study
 
 
@@ -154,7 +155,10 @@ def test_an_unlisted_caller_is_rejected(listen, monkeypatch):
 def test_one_association_too_many_is_told_to_try_later(listen):
     _, port = listen(max_associations=2)
     files = new_series(1)
+    for _ in range(3):
+        assert is_listening(port)
     held = [associate(port, files) for _ in range(2)]
+    assert all(association.is_established for association in held)
     answer = associate(port, files).acceptor.primitive
     assert (answer.result, answer.diagnostic) == (2, 2)
     for association in held:

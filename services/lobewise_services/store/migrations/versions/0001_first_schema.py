@@ -102,10 +102,15 @@ def upgrade() -> None:
     op.create_index("ix_studies_lesion_percent_id", "studies", ["lesion_percent", "id"])
     op.create_index("ix_studies_patient_id_id", "studies", ["patient_id", "id"])
     op.create_index("ix_studies_patient_name", "studies", ["patient_name"])
+    op.create_index(
+        "ix_studies_site_accession_number_id", "studies", ["site", "accession_number", "id"]
+    )
     op.create_index("ix_studies_site_id", "studies", ["site", "id"])
     op.create_index(
         "ix_studies_site_lesion_percent_id", "studies", ["site", "lesion_percent", "id"]
     )
+    op.create_index("ix_studies_site_patient_id_id", "studies", ["site", "patient_id", "id"])
+    op.create_index("ix_studies_site_status_id", "studies", ["site", "status", "id"])
     op.create_index("ix_studies_status_id", "studies", ["status", "id"])
     op.create_index(
         "ix_studies_status_lesion_percent_id", "studies", ["status", "lesion_percent", "id"]
