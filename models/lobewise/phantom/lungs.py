@@ -78,7 +78,8 @@ def _grow(targets: Array, root: Array) -> list[Tubes]:
 
     Each branch heads for the middle of the points that it serves, then splits them in two.
     """
-    groups, starts, generations = targets[None], root[None].astype(float), []
+    groups, starts = targets[None], root[None].astype(float)
+    generations: list[Tubes] = []
     while True:
         served = groups.shape[1]
         middles = groups.mean(axis=1)

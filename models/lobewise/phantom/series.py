@@ -51,7 +51,7 @@ _ATTRIBUTES = {
 def write_series(volume: Volume, folder: Path, **attributes: Any) -> list[Path]:
     """One file a slice, as `make_datasets` gives them."""
     folder.mkdir(parents=True, exist_ok=True)
-    paths = []
+    paths: list[Path] = []
     for dataset in _datasets(volume, attributes):
         paths.append(folder / f"{len(paths) + 1:04}.dcm")
         dataset.save_as(paths[-1], enforce_file_format=True)
@@ -71,7 +71,7 @@ def _datasets(volume: Volume, attributes: dict[str, Any]) -> Iterator[Dataset]:
     grid = volume.grid
     spacing = grid.spacing_xyz_mm
     axes = (grid.affine[:3, :2] / spacing[:2]).T
-    content = sha256(np.ascontiguousarray(volume.hu)).hexdigest()
+    content = sha256(np.ascontiguousarray(volume.hu).data).hexdigest()
     seed = f"{content} {grid.affine.tolist()} {sorted(attributes.items())}"
     shared = _ATTRIBUTES | {
         "StudyInstanceUID": generate_uid(entropy_srcs=[seed, "study"]),
@@ -90,7 +90,9 @@ def _datasets(volume: Volume, attributes: dict[str, Any]) -> Iterator[Dataset]:
             "ImagePositionPatient": _decimals(grid.to_patient([0, 0, k])),
         }
         dataset = Dataset()
-        dataset.update({key: v for key, v in (shared | own | attributes).items() if v is not None})
+        for keyword, value in (shared | own | attributes).items():
+            if value is not None:
+                setattr(dataset, keyword, value)
         dataset.add_new("PixelData", "OW", np.rint(plane + 1024.0).astype("<i2").tobytes())
         dataset.file_meta = FileMetaDataset()
         dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian

@@ -32,18 +32,18 @@ def wrap_pdf(pdf: bytes, report: Report, evidence: Evidence) -> bytes:
         **common_arguments("PDF", report, source),
     )
     document.update(
-        {
-            "ConversionType": "WSD",
-            "AcquisitionDateTime": None,
-            "BurnedInAnnotation": "YES",
-            "DocumentTitle": document.SeriesDescription,
-            "ConceptNameCodeSequence": [hd.sr.CodedConcept.from_code(codes.IMAGING_REPORT)],
-            "VerificationFlag": "VERIFIED" if report.verification else "UNVERIFIED",
-            "SourceInstanceSequence": [reference(*i) for i in source_instances(source)],
-            "MIMETypeOfEncapsulatedDocument": "application/pdf",
-            "EncapsulatedDocumentLength": len(pdf),
-            "EncapsulatedDocument": pdf + bytes(len(pdf) % 2),
-        }
+        item(
+            ConversionType="WSD",
+            AcquisitionDateTime=None,
+            BurnedInAnnotation="YES",
+            DocumentTitle=document.SeriesDescription,
+            ConceptNameCodeSequence=[hd.sr.CodedConcept.from_code(codes.IMAGING_REPORT)],
+            VerificationFlag="VERIFIED" if report.verification else "UNVERIFIED",
+            SourceInstanceSequence=[reference(*i) for i in source_instances(source)],
+            MIMETypeOfEncapsulatedDocument="application/pdf",
+            EncapsulatedDocumentLength=len(pdf),
+            EncapsulatedDocument=pdf + bytes(len(pdf) % 2),
+        )
     )
     if report.predecessor:
         earlier = [

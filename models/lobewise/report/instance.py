@@ -95,7 +95,8 @@ def common_arguments(kind: Kind, report: Report, source: Source) -> dict[str, An
 
 def item(**attributes: Any) -> Dataset:
     dataset = Dataset()
-    dataset.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
     return dataset
 
 

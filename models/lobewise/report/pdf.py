@@ -106,7 +106,7 @@ def _identity(report: Report) -> list[Flowable]:
     patient, study, series = report.patient, report.study, report.series
     groups = (_join(group.split("^"), " ") for group in (patient.name or "").split("="))
     at = f"{study.performed_at:%H:%M}" if study.performed_at else None
-    columns = {
+    columns: dict[str, list[str | None]] = {
         "Patient": [
             _join(groups, " / ") or "No name",
             _join([patient.id and f"ID {patient.id}", patient.issuer]),

@@ -21,7 +21,11 @@ _ZOOM = 2
 def draw_pictures(report: Report, segmentation: Segmentation) -> tuple[Picture, ...]:
     """Up to three of the report's key slices, from the head down, then the coronal view."""
     grid = segmentation.image.grid
-    arrays = (segmentation.image.hu, segmentation.lobes, segmentation.lesions)
+    arrays: tuple[NDArray[Any], ...] = (
+        segmentation.image.hu,
+        segmentation.lobes,
+        segmentation.lesions,
+    )
     pictures = []
     for key in sorted(_chosen(report.key_slices), key=lambda key: -key.point_mm[2]):
         z = int(np.clip(round(grid.to_index(key.point_mm)[2]), 0, grid.shape_zyx[0] - 1))

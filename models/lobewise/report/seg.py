@@ -96,18 +96,18 @@ def _one_slice_seg(report: Report, source: Source) -> Dataset:
     first = source.slices[0]
     image = stand_in(source, CTImageStorage, first.sop_instance_uid, source.series_instance_uid)
     image.update(
-        {
-            "Modality": "CT",
-            "Rows": source.rows,
-            "Columns": source.columns,
-            "FrameOfReferenceUID": source.frame_of_reference_uid,
-            "PositionReferenceIndicator": None,
-            "ImagePositionPatient": [0, 0, 0],
-            "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
-            "PixelSpacing": [1, 1],
-            "SliceThickness": 1,
-            "LossyImageCompression": "01" if source.lossy else "00",
-        }
+        item(
+            Modality="CT",
+            Rows=source.rows,
+            Columns=source.columns,
+            FrameOfReferenceUID=source.frame_of_reference_uid,
+            PositionReferenceIndicator=None,
+            ImagePositionPatient=[0, 0, 0],
+            ImageOrientationPatient=[1, 0, 0, 0, 1, 0],
+            PixelSpacing=[1, 1],
+            SliceThickness=1,
+            LossyImageCompression="01" if source.lossy else "00",
+        )
     )
     return hd.seg.Segmentation(
         source_images=[image],
@@ -122,7 +122,7 @@ def _one_slice_seg(report: Report, source: Source) -> Dataset:
     )
 
 
-def _describe(segment: Segment, report: Report, source: Source) -> Dataset:
+def _describe(segment: Segment, report: Report, source: Source) -> hd.seg.SegmentDescription:
     category, kind, laterality = codes.segment_codes(segment)
     corrected = report.provenance.mask_corrected and not isinstance(segment.part, Lobe)
     description = hd.seg.SegmentDescription(

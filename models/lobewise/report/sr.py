@@ -1,6 +1,7 @@
 """The report as a Comprehensive 3D SR on TID 1500."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import highdicom as hd
 from highdicom import sr
@@ -97,7 +98,7 @@ def _person_name(name: str) -> str:
 
 
 def _evidence(source: Source, seg: SegReference) -> Dataset:
-    series = {
+    series: dict[str, list[tuple[str, str]]] = {
         source.series_instance_uid: source_instances(source),
         seg.series_instance_uid: [(SegmentationStorage, seg.sop_instance_uid)],
     }
@@ -123,7 +124,7 @@ def _measurement_report(report: Report, source: Source, seg: SegReference) -> Da
         _evaluation(*pair) for pair in report.reader.clinical.items() if pair[1] is not None
     ]
     lungs = _burden(report.lungs, report.change.lungs if report.change else None)
-    groups = [
+    groups: list[Any] = [
         _group(source, "Both lungs", lungs, finding_sites=[sr.FindingSite(codes.LUNG)]),
         *(_segment_group(segment, report, source, seg) for segment in SEGMENTS),
         *([_group(source, "CT signs", signs)] if signs else []),
@@ -132,7 +133,9 @@ def _measurement_report(report: Report, source: Source, seg: SegReference) -> Da
     ]
     root = sr.MeasurementReport(
         observation_context=sr.ObservationContext(
-            observer_device_context=sr.ObserverContext(codes.DEVICE, device)
+            observer_device_context=sr.ObserverContext(
+                sr.CodedConcept.from_code(codes.DEVICE), device
+            )
         ),
         procedure_reported=codes.CT_CHEST,
         imaging_measurements=groups,
@@ -160,7 +163,7 @@ def _remarks(report: Report) -> Iterator[sr.ContentItem]:
 
 
 def _group(
-    source: Source, name: str, items: Iterable[sr.ContentItem], **options: object
+    source: Source, name: str, items: Iterable[sr.ContentItem], **options: Any
 ) -> sr.MeasurementsAndQualitativeEvaluations:
     group = sr.MeasurementsAndQualitativeEvaluations(_tracking(source, name), **options)
     group[0].ContentSequence.extend(list(items))

@@ -15,7 +15,7 @@ from struct import error as StructError
 from typing import Any
 
 from pydicom import uid
-from pydicom.datadict import DicomDictionary
+from pydicom.datadict import DicomDictionary  # type: ignore[attr-defined]
 from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
 
 from lobewise.errors import DeclinedError
@@ -92,7 +92,7 @@ def _has_vr(view: memoryview) -> bool:
 
 
 def _skip_file_meta(view: memoryview) -> tuple[memoryview, str]:
-    if view[128:132] == b"DICM":
+    if bytes(view[128:132]) == b"DICM":
         view = view[132:]
     elif len(view) < 132 or bytes(view[:2]) not in (b"\x02\x00", b"\x08\x00"):
         raise NotDicomError("The file is not DICOM.")

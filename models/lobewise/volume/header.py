@@ -225,7 +225,7 @@ def _describe(file: DicomFile) -> InstanceHeader:
         native = file.transfer_syntax_uid in NATIVE_TRANSFER_SYNTAXES
         if native and stored_bytes < size:
             raise DeclinedError("The pixel data is shorter than the image that the header claims.")
-        if count == (len(values.items("PerFrameFunctionalGroupsSequence")) or 1):
+        if count == (values.count("PerFrameFunctionalGroupsSequence") or 1):
             frames = tuple(map(_read_frame, values.frames()))
     return InstanceHeader(
         identity=Identity(**{field: values.text(key) for field, key in IDENTITY_KEYWORDS.items()}),
@@ -235,7 +235,7 @@ def _describe(file: DicomFile) -> InstanceHeader:
         own_result=values.text("ManufacturerModelName") == PRODUCT_NAME,
         pixels=pixels,
         frames=frames,
-        **text,  # type: ignore[arg-type]
+        **text,
     )
 
 
@@ -262,7 +262,7 @@ def _read_frame(values: Values) -> Frame:
     image_type = values.text("FrameType") or values.text("ImageType")
     thickness = values.number("SliceThickness")
     agent = values.text("ContrastBolusAgent").upper() not in _NO_CONTRAST
-    agent = agent or bool(values.items("ContrastBolusAgentSequence"))
+    agent = agent or values.count("ContrastBolusAgentSequence") > 0
     return Frame(
         plane=read_plane(values),
         image_type=tuple(term.strip() for term in image_type.upper().split("\\")),

@@ -28,6 +28,7 @@ _SEG_TAGS = tags_of(
     SegmentIdentificationSequence ReferencedSegmentNumber
     """
 )
+_MAX_FRAMES = 10 * MAX_SLICES
 _NO_MASK = "The mask is neither NIfTI nor a DICOM segmentation."
 _NAMES = {
     Lesion.GROUND_GLASS: re.compile(r"ground.?glass|\bggo", re.IGNORECASE),
@@ -67,6 +68,8 @@ def _lesion_labels(values: NDArray[Any]) -> Mask:
 
 
 def _read_seg(seg: Values, syntax: str) -> tuple[Mask, Grid]:
+    if seg.count("PerFrameFunctionalGroupsSequence") > _MAX_FRAMES:
+        raise DeclinedError(f"The segmentation has more frames than the limit of {_MAX_FRAMES:,}.")
     pixels, frames = read_pixel_format(seg), seg.frames()
     if pixels is None or pixels.bits_allocated not in (1, 8, 16):
         raise DeclinedError("The segmentation has no pixel data: it is truncated or corrupt.")

@@ -1,6 +1,7 @@
 """Typed, tolerant access to walked DICOM elements."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -68,12 +69,15 @@ class Values:
             return None
         return int.from_bytes(raw, "big" if self.big_endian else "little", signed=signed)
 
-    def items(self, keyword: str) -> list["Values"]:
-        items = self.elements.get(keyword_dict[keyword])
-        return [self._nested(item) for item in items] if isinstance(items, list) else []
+    def count(self, keyword: str) -> int:
+        """The number of items in a sequence."""
+        return len(self._items(keyword))
+
+    def items(self, keyword: str) -> Iterator["Values"]:
+        return map(self._nested, self._items(keyword))
 
     def first(self, keyword: str) -> "Values":
-        return next(iter(self.items(keyword)), self._nested({}))
+        return next(self.items(keyword), self._nested({}))
 
     def frames(self) -> list["Values"]:
         """Each frame's attributes, as one flat data set: its own over the shared and the top ones.
@@ -83,6 +87,10 @@ class Values:
         shared = self.elements | self.first("SharedFunctionalGroupsSequence")._flattened()
         per_frame = self.items("PerFrameFunctionalGroupsSequence")
         return [self._nested(shared | frame._flattened()) for frame in per_frame] or [self]
+
+    def _items(self, keyword: str) -> list[Elements]:
+        items = self.elements.get(keyword_dict[keyword])
+        return items if isinstance(items, list) else []
 
     def _flattened(self) -> Elements:
         groups = (group for group in self.elements.values() if isinstance(group, list) and group)
