@@ -8,6 +8,7 @@ import typer
 from typer import Option
 
 from lobewise.diagnosis.fitting.options import ControlBy, FitOptions, Method
+from lobewise_cli.model_options import WeightsDir
 
 app = typer.Typer()
 
@@ -58,10 +59,7 @@ def fit(
         int, Option(min=1, max=100, help="Rounds of 5-fold cross-validation.")
     ] = FitOptions.repeats,
     seed: Annotated[int, Option(min=0, help="The seed of every random draw.")] = FitOptions.seed,
-    weights_dir: Annotated[
-        Path | None,
-        Option(envvar="LOBEWISE_WEIGHTS_DIR", help="A site's own networks, for scan paths."),
-    ] = None,
+    weights_dir: WeightsDir = None,
 ) -> None:
     """Fit and validate the models of Huang, Schuster and Wu on a cohort."""
     from rich.console import Console

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from lobewise_cli.model_options import ModelsDir, Prevalence
+
 app = typer.Typer()
 
 MAX_ANSWERS_MB = 1
@@ -15,17 +17,8 @@ def score(
     file: Annotated[
         Path, typer.Argument(help='A flat JSON object, such as {"ground_glass": true}.')
     ],
-    models_dir: Annotated[
-        Path | None,
-        typer.Option(envvar="LOBEWISE_MODELS_DIR", help="A folder of the site's own model files."),
-    ] = None,
-    prevalence: Annotated[
-        float | None,
-        typer.Option(
-            envvar="LOBEWISE_PREVALENCE",
-            help="The fraction of suspected cases that test positive here. Schuster's was 0.48.",
-        ),
-    ] = None,
+    models_dir: ModelsDir = None,
+    prevalence: Prevalence = None,
 ) -> None:
     """Print the scores for a set of signs and symptoms. What is omitted or null is unknown."""
     from lobewise.diagnosis import scoring
