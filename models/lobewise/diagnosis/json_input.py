@@ -1,4 +1,4 @@
-"""Read a JSON file that a user saved or typed."""
+"""Read JSON that a user saved or typed."""
 
 import json
 from pathlib import Path
@@ -15,14 +15,19 @@ def read_json_object(path: Path, limit_mb: int) -> dict[str, Any]:
         raise DeclinedError(f"{path.name} cannot be read: {error.strerror}.") from error
     if len(content) > limit_mb * 2**20:
         raise DeclinedError(f"{path.name} is larger than the limit of {limit_mb} MB.")
+    return parse_json_object(content, path.name)
+
+
+def parse_json_object(content: bytes, name: str) -> dict[str, Any]:
+    """`name` says in a refusal what the content is."""
     try:
         document = json.loads(content, object_pairs_hook=_without_conflicts)
     except RecursionError as error:
-        raise DeclinedError(f"{path.name} is nested too deeply.") from error
+        raise DeclinedError(f"{name} is nested too deeply.") from error
     except ValueError as error:
-        raise DeclinedError(f"{path.name} is not valid JSON: {error}.") from error
+        raise DeclinedError(f"{name} is not valid JSON: {error}.") from error
     if not isinstance(document, dict):
-        raise DeclinedError(f"{path.name} must hold one JSON object, in braces.")
+        raise DeclinedError(f"{name} must hold one JSON object, in braces.")
     return document
 
 
