@@ -9,7 +9,7 @@ import random
 import shutil
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from datetime import timedelta
 from http.client import HTTPConnection
@@ -31,11 +31,12 @@ from tests.support.dicom import phantom
 from tests.support.environment import SEARCH_PATH, wait_until
 from tests.support.gateway import analysed
 from tests.support.servers import Postgres, is_listening
-from tests.support.service import Service
+from tests.support.service import TOKEN, Service
 
 STUDIES = int(sys.argv[1]) if len(sys.argv) > 1 else 100_000
 SITES, WAITING, REQUESTS, WAKINGS, BATCH = 69, 200, 100, 20, 2000
 FIRST_ID = 1000
+LIST = "/api/v1/studies"
 rng = random.Random(0)
 
 
@@ -80,8 +81,8 @@ class Client(HTTPConnection):
         super().__init__("127.0.0.1", port, timeout=120)
         self.authorization = {"Authorization": f"Bearer {token}"}
 
-    def ask(self, address: str, **headers: str) -> None:
-        self.request("GET", address, headers=self.authorization | headers)
+    def ask(self, address: str) -> None:
+        self.request("GET", address, headers=self.authorization)
 
     def answer(self) -> bytes:
         response = self.getresponse()
@@ -89,18 +90,16 @@ class Client(HTTPConnection):
         assert response.status == 200, (response.status, body)
         return body
 
-    def get(self, address: str) -> bytes:
-        self.ask(address)
-        return self.answer()
-
-    def milliseconds(self, address: Callable[[], str], requests: int = REQUESTS) -> list[float]:
-        self.get(address())
+    def milliseconds(self, template: str, requests: int = REQUESTS) -> list[float]:
+        """Each request is about another study. The first is not counted."""
+        self.close()  # It may have been idle for longer than the gateway keeps a connection.
         taken = []
-        for _ in range(requests):
+        for number in (any_number() for _ in range(requests + 1)):
             start = time.perf_counter()
-            self.get(address())
+            self.ask(template.format(n=number, uid=uid_of(number)))
+            self.answer()
             taken.append(1000 * (time.perf_counter() - start))
-        return taken
+        return taken[1:]
 
 
 @contextmanager
@@ -123,7 +122,7 @@ def waiting(service: Service, token: str, addresses: list[str]) -> Iterator[list
         yield clients
 
 
-def wake_ms(service: Service, token: str, clients: int) -> float:
+def feed_wake_ms(service: Service, token: str, clients: int) -> float:
     """From the commit of a report version to the last answer to the clients that wait for it."""
     store = service.store
     with store.read() as session:
@@ -137,6 +136,7 @@ def wake_ms(service: Service, token: str, clients: int) -> float:
 
 
 def report_wake_ms(service: Service, token: str) -> float:
+    """The same for one client that waits for a study's next version."""
     uid = uid_of(any_number())
     version = stores.study(service.store, uid).version + 1
     with waiting(service, token, [f"/api/v1/studies/{uid}/report?version={version}&wait=100"]) as (
@@ -149,57 +149,43 @@ def report_wake_ms(service: Service, token: str) -> float:
 
 
 def measure(name: str, folder: Path, **settings: str) -> None:
-    service = Service(folder, **settings)
-    store = stores.open_store(folder, **settings)
-    report_bytes = fill(store)
-    token, at_one_site = (
-        create_token(store, f"reader {site}", [Role.READER], site) for site in (None, "site-7")
-    )
-    service.launch("gateway")
-    try:
-        wait_until(lambda: is_listening(service.http_port))
-        reader, local = Client(service.http_port, token), Client(service.http_port, at_one_site)
-        listing = "/api/v1/studies"
-        cases = {
-            "List, newest first": (reader, lambda: listing),
-            "List, any page": (reader, lambda: f"{listing}?cursor={any_number()}_0"),
-            "List, most severe first": (reader, lambda: f"{listing}?sort=severity"),
-            "List of one site, most severe first": (local, lambda: f"{listing}?sort=severity"),
-            "List by accession number": (
-                reader,
-                lambda: f"{listing}?accession_number=A{any_number()}",
-            ),
-            "Change feed, 100 entries": (reader, lambda: f"/api/v1/changes?since={any_number()}"),
-            "Report": (reader, lambda: f"{listing}/{uid_of(any_number())}/report"),
-        }
-        alone = {case: client.milliseconds(address) for case, (client, address) in cases.items()}
-        others = [
-            (
-                case,
-                median(
-                    Client(service.http_port, service.settings["api_token"]).milliseconds(
-                        address, 10
-                    )
-                ),
-            )
-            for case, address in {
-                "Search for part of a name": lambda: f"{listing}?search=tom{any_number()}",
-                "Study": lambda: f"{listing}/{uid_of(any_number())}",
-                "Queue page": lambda: "/api/v1/queue",
-                "Metrics": lambda: "/metrics",
-            }.items()
-        ]
-        unknown = [f"{listing}/1.2.{number}/report?wait=600" for number in range(WAITING)]
-        with waiting(service, token, unknown):
-            beside = {
-                case: client.milliseconds(address) for case, (client, address) in cases.items()
-            }
-            wakings = [report_wake_ms(service, token) for _ in range(WAKINGS)]
-        crowd = [wake_ms(service, token, WAITING) for _ in range(3)]
-    finally:
-        service.stop()
-        store.close()
-        service.store.close()
+    # `analysed` moves the clock by hand, and expects these periods.
+    service = Service(folder, settle_s=stores.SETTLE_S, quiet_s=stores.QUIET_S, **settings)
+    with closing(service.store) as store:
+        report_bytes = fill(store)
+        service.launch("gateway")
+        try:
+            wait_until(lambda: is_listening(service.http_port))
+            time_requests(name, service, report_bytes)
+        finally:
+            service.stop()
+
+
+def time_requests(name: str, service: Service, report_bytes: int) -> None:
+    token = create_token(service.store, "reader", [Role.READER])
+    at_one_site = create_token(service.store, "local reader", [Role.READER], "site-7")
+    reader, local, admin = (Client(service.http_port, each) for each in (token, at_one_site, TOKEN))
+    cases = {
+        "List, newest first": (reader, LIST),
+        "List, any page": (reader, LIST + "?cursor={n}_0"),
+        "List, most severe first": (reader, LIST + "?sort=severity"),
+        "List of one site, most severe first": (local, LIST + "?sort=severity"),
+        "List by accession number": (reader, LIST + "?accession_number=A{n}"),
+        "Change feed, 100 entries": (reader, "/api/v1/changes?since={n}"),
+        "Report": (reader, LIST + "/{uid}/report"),
+    }
+    untargeted = {
+        "Search for part of a name": LIST + "?search=tom{n}",
+        "Study": LIST + "/{uid}",
+        "Queue page": "/api/v1/queue",
+        "Metrics": "/metrics",
+    }
+    alone = {case: client.milliseconds(address) for case, (client, address) in cases.items()}
+    others = [(case, median(admin.milliseconds(each, 10))) for case, each in untargeted.items()]
+    with waiting(service, token, [f"{LIST}/1.2.{n}/report?wait=600" for n in range(WAITING)]):
+        beside = {case: client.milliseconds(address) for case, (client, address) in cases.items()}
+        wakings = [report_wake_ms(service, token) for _ in range(WAKINGS)]
+    crowd = [feed_wake_ms(service, token, WAITING) for _ in range(3)]
     print_table(
         f"{name}: {STUDIES:,} studies, reports of {report_bytes / 1000:.0f} kB (target: 20 ms)",
         ["Request", "Median, ms", "95th percentile, ms", f"Median beside {WAITING} waiting, ms"],

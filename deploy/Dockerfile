@@ -1,18 +1,16 @@
 # One image serves every role. Build it from the repository's root.
 FROM python:3.11-slim-bookworm AS build
-# PyTorch's CPU build by default. compose.gpu.yml empties this, which takes the CUDA build.
-ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
-ENV PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/source/constraints.txt PATH=/opt/lobewise/bin:$PATH
+# The default torch runs with or without a GPU. An index of CPU builds here saves several GB.
+ARG PIP_EXTRA_INDEX_URL=""
 WORKDIR /source
-COPY constraints.txt ./
-RUN python -m venv /opt/lobewise && pip install ${TORCH_INDEX:+--extra-index-url "$TORCH_INDEX"} torch
-COPY pyproject.toml README.md LICENSE ./
+COPY constraints.txt pyproject.toml README.md LICENSE ./
 COPY models models
 COPY services services
 COPY worker worker
 COPY gateway gateway
 COPY cli cli
-RUN pip install .
+RUN python -m venv /opt/lobewise \
+    && /opt/lobewise/bin/pip install --no-cache-dir --constraint constraints.txt .
 
 FROM python:3.11-slim-bookworm
 # A new named volume takes its owner and mode from the folder that it is mounted on.

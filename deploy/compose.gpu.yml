@@ -2,8 +2,6 @@
 # Needs the NVIDIA Container Toolkit on the host.
 services:
   worker:
-    build:
-      args: { TORCH_INDEX: "" }
     environment:
       LOBEWISE_DEVICE: cuda
     deploy:

@@ -63,12 +63,12 @@ def create_app(settings: Settings) -> FastAPI:
 def open_context(settings: Settings) -> Context:
     models = load_diagnosis_models(settings.models_dir)
     store = open_store(settings)
-    waiting = WaitingRoom(store)
+    admin_hash = digest(ensure_api_token(settings))
+    waiting = WaitingRoom(store, admin_hash)
     metrics = CollectorRegistry()
     metrics.register(ServiceCollector(store))
     polls = Gauge("lobewise_http_long_polls", "Clients waiting at this gateway.", registry=metrics)
     polls.set_function(waiting.__len__)
-    admin_hash = digest(ensure_api_token(settings))
     return Context(store, models, AuditTrail(store), waiting, metrics, admin_hash)
 
 

@@ -10,6 +10,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from sqlalchemy.orm import Session
 
 from lobewise_gateway.context import Context, Shared
+from lobewise_gateway.problems import unauthorized
 from lobewise_services.access.roles import Role
 from lobewise_services.access.sessions import csrf_token, token_hash_of
 from lobewise_services.access.tokens import Identity, digest, identify
@@ -36,16 +37,6 @@ class Caller(Identity):
         if not self.sees(study.site):
             raise NotFoundError("there is no such study")
         return study
-
-    def confirm(self, session: Session, shared: Context) -> None:
-        """A long poll may outlast its token."""
-        if identify(session, self.token_hash, shared.admin_hash) is None:
-            raise unauthorized()
-
-
-def unauthorized() -> HTTPException:
-    detail = "send a valid token as `Authorization: Bearer TOKEN`"
-    return HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
 
 
 def recognise(request: Request, shared: Context, token: str | None = None) -> Caller | None:

@@ -27,14 +27,16 @@ async def chunks(request: Request, limit_bytes: int) -> AsyncIterator[bytes]:
 async def read_object(request: Request) -> dict[str, Any]:
     content = b"".join([chunk async for chunk in chunks(request, MAX_JSON_BYTES)])
     try:
-        document = json.loads(content)
-    except (ValueError, RecursionError):
-        raise HTTPException(400, "the body is not valid JSON") from None
-    if not isinstance(document, dict) or any(
-        isinstance(value, dict | list) for value in document.values()
-    ):
-        raise HTTPException(400, 'the body must be flat, as in {"halo": true}')
-    return document
+        pairs = json.loads(content, object_pairs_hook=tuple)
+    except RecursionError:
+        raise HTTPException(400, "the body is nested too deeply") from None
+    except ValueError as error:
+        raise HTTPException(400, f"the body is not valid JSON: {error}") from None
+    if not isinstance(pairs, tuple) or any(isinstance(value, tuple | list) for _, value in pairs):
+        raise HTTPException(400, 'the body must be one flat object, as in {"halo": true}')
+    if len({name for name, _ in pairs}) < len(set(pairs)):
+        raise HTTPException(400, "a name is given twice, with different values")
+    return dict(pairs)
 
 
 FlatObject = Annotated[dict[str, Any], Depends(read_object)]

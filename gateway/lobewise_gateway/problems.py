@@ -62,6 +62,11 @@ def problem(
     return Response(body.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
 
 
+def unauthorized() -> HTTPException:
+    detail = "send a valid token as `Authorization: Bearer TOKEN`"
+    return HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+
+
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """The OpenAPI responses for these errors."""
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}

@@ -12,6 +12,7 @@ from lobewise_services.access.bootstrap import token_file
 from lobewise_services.settings import Settings
 
 GRACE_S = 5
+MAX_HEAD_BYTES = 64 * 1024
 
 
 class Server(uvicorn.Server):
@@ -27,6 +28,8 @@ class Server(uvicorn.Server):
             access_log=False,  # It would hold paths and query strings.
             server_header=False,
             ws="none",
+            http="h11",  # httptools is a little faster, but would buffer an endless header.
+            h11_max_incomplete_event_size=MAX_HEAD_BYTES,
             timeout_keep_alive=75,  # Longer than proxies' usual 60 s, so that they close first.
             timeout_graceful_shutdown=GRACE_S,
         )

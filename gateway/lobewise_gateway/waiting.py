@@ -8,16 +8,19 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
+from fastapi import Response
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import func, select
 from sqlalchemy.exc import SQLAlchemyError
 
+from lobewise_gateway.problems import unauthorized
 from lobewise_services.store.database import Store
-from lobewise_services.store.tables import Change
+from lobewise_services.store.tables import Change, Token
 
 log = logging.getLogger("lobewise.http")
 
@@ -28,34 +31,49 @@ ANY_STUDY = ""
 Found = TypeVar("Found")
 
 
+@dataclass(frozen=True)
+class Poll:
+    """A client's question. Polls with equal `key`s get the same answer from one `look`."""
+
+    uid: str
+    key: Hashable
+    look: Callable[[], tuple[Response, bool]]  # The answer so far, and whether it ends the wait.
+
+
 class WaitingRoom:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, admin_hash: str) -> None:
+        self._store, self._admin_hash = store, admin_hash
         self._bells: dict[str, set[asyncio.Event]] = defaultdict(set)
+        self._since_ring: dict[Hashable, asyncio.Task[Any]] = {}
         self._follower: asyncio.Task[None] | None = None
         self._closed = False
 
     def __len__(self) -> int:
         return sum(map(len, list(self._bells.values())))
 
-    async def wait_for(
-        self, uid: str, wait_s: float, look: Callable[[], Found], enough: Callable[[Found], bool]
-    ) -> Found:
-        """Look, in a thread, now and at each change to a study; return the last thing found."""
-        if not wait_s:
-            return await run_in_threadpool(look)
+    async def answer(self, poll: Poll, wait_s: float, token_hash: str) -> Response:
+        """Look now, at each change to the poll's study, and a last time when the wait is over."""
         deadline = time.monotonic() + wait_s
-        with self._bell_for(uid) as bell:
-            while True:
-                bell.clear()  # Before looking, so that a change meanwhile is not missed.
-                found = await run_in_threadpool(look)
-                left_s = deadline - time.monotonic()
-                if enough(found) or left_s <= 0 or self._closed:
-                    return found
+        with self._bell_for(poll.uid) as bell:  # First, so that a change meanwhile is not missed.
+            response, final = await run_in_threadpool(poll.look)
+            while not final and not self._closed and (left_s := deadline - time.monotonic()) > 0:
                 if self._follower is None or self._follower.done():
                     self._follower = asyncio.create_task(self._follow())
-                with suppress(TimeoutError):
+                try:
                     await asyncio.wait_for(bell.wait(), left_s)
+                except TimeoutError:
+                    self._since_ring.clear()
+                bell.clear()
+                if token_hash not in await self._once("tokens", self._tokens_in_use):
+                    raise unauthorized()
+                response, final = await self._once(poll.key, poll.look)
+        return response
+
+    async def _once(self, key: Hashable, read: Callable[[], Found]) -> Found:
+        """Hundreds of workstations may wake at one change, so they share their reads."""
+        if key not in self._since_ring:
+            self._since_ring[key] = asyncio.create_task(run_in_threadpool(read))
+        return await asyncio.shield(self._since_ring[key])
 
     def close(self) -> None:
         """Answer everyone now, as if their time had run out."""
@@ -74,6 +92,7 @@ class WaitingRoom:
                 del self._bells[uid]
 
     def _ring(self, uids: Iterable[str]) -> None:
+        self._since_ring.clear()
         for uid in uids:
             for bell in self._bells.get(uid, ()):
                 bell.set()
@@ -92,6 +111,12 @@ class WaitingRoom:
                 log.exception("the change feed cannot be read; long polls keep waiting")
                 await asyncio.sleep(PAUSE_AFTER_ERROR_S)
             await asyncio.sleep(FOLLOW_EVERY_S)
+
+    def _tokens_in_use(self) -> set[str]:
+        """A long poll may outlast its token."""
+        with self._store.read() as session:
+            named = session.scalars(select(Token.secret_hash).filter_by(revoked_at=None))
+            return {self._admin_hash, *named}
 
     def _newest(self) -> int:
         with self._store.read() as session:

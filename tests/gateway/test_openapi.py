@@ -1,5 +1,8 @@
+import socket
 import subprocess
 import sys
+
+import pytest
 
 from lobewise_services.review.view import save_view
 from lobewise_services.store.forms import view_folder
@@ -23,6 +26,14 @@ def test_the_api_does_what_its_openapi_document_says(gateway, tmp_path):
         text=True,
     )
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_an_endless_header_is_cut_short(gateway):
+    with socket.create_connection(("127.0.0.1", gateway.settings.http_port)) as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nX-Long: ")
+        with pytest.raises(ConnectionError):
+            connection.sendall(b"x" * 2**26)
+    assert gateway.http.get("/healthz").status_code == 200
 
 
 def test_errors_outside_any_route_are_problems_too(gateway):

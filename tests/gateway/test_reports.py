@@ -106,6 +106,25 @@ def test_waiting_clients_hold_no_thread_and_no_connection(gateway):
     assert not len(gateway.context.waiting)
 
 
+def test_clients_that_wake_together_each_get_their_own_answer(gateway):
+    uid, feed = generate_uid(), "/api/v1/changes"
+    north, south = (gateway.as_role("reader", site=site) for site in ("north", "south"))
+    with ThreadPoolExecutor() as pool:
+        own, foreign, northern, southern = (
+            pool.submit(client.get, address, params=LONG)
+            for address in (path(uid, "report"), feed)
+            for client in (north, south)
+        )
+        wait_until(lambda: len(gateway.context.waiting) == 4)
+        reported(gateway.store, "north", StudyInstanceUID=uid)
+        assert own.result().status_code == 200
+        assert [each["site"] for each in northern.result().json()["items"]] == ["north"]
+        gateway.http.delete(path(uid))
+        reported(gateway.store, "south", StudyInstanceUID=uid, PatientID="southerner")
+        assert foreign.result().json()["patient"]["id"] == "southerner"
+        assert [each["site"] for each in southern.result().json()["items"]] == ["south"]
+
+
 def test_a_token_revoked_during_a_poll_gets_nothing(gateway, waiting_for):
     uid, client = queued(gateway.store), gateway.as_role("reader", name="leaver")
     poll = waiting_for(gateway, path(uid, "report"), client, params=LONG)

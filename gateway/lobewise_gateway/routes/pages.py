@@ -13,9 +13,10 @@ from lobewise.diagnosis.scores import SCORE_TITLES
 from lobewise.report.model import NOTICE
 from lobewise.report.segments import LESION_SEGMENTS, LOBE_SEGMENTS
 from lobewise.signs import CLINICAL, CONCLUSIONS, DECIDED_BY, SIGNS
-from lobewise_gateway.auth import COOKIE, Anyone, Bearer, Staff, recognise, unauthorized
+from lobewise_gateway.auth import COOKIE, Anyone, Bearer, Staff, recognise
 from lobewise_gateway.context import Context, Shared
 from lobewise_gateway.parameters import StudyUid
+from lobewise_gateway.problems import unauthorized
 from lobewise_services.access import sessions
 from lobewise_services.access.roles import Role
 

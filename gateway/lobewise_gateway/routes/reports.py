@@ -1,7 +1,7 @@
 """What a workstation polls: a study's report in each of its forms, and the change feed."""
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from typing import Any
 
 from fastapi import APIRouter, Response
@@ -15,7 +15,7 @@ from lobewise_gateway.etags import etag, matches
 from lobewise_gateway.parameters import IfNoneMatch, Limit, Position, StudyUid, Version, Wait
 from lobewise_gateway.problems import documented, problem
 from lobewise_gateway.schemas import ChangeEntry, ChangePage, Pending, ServedReport
-from lobewise_gateway.waiting import ANY_STUDY
+from lobewise_gateway.waiting import ANY_STUDY, Poll
 from lobewise_services.access.tokens import at_site
 from lobewise_services.errors import NotFoundError
 from lobewise_services.store.forms import form_path
@@ -67,26 +67,23 @@ def find_report(
         return problem(404, str(error))
 
 
-async def poll(
+def report_poll(
     shared: Context,
     caller: Caller,
     uid: str,
     number: int | None,
-    wait_s: float,
     respond: Callable[[Study, ReportVersion], Response],
-) -> Response:
-    """Wait while the study is unknown, pending, or unchanged for this client."""
+    variant: Hashable,
+) -> Poll:
+    """It waits while the study is unknown, pending, or unchanged for this client."""
 
-    def look() -> Response:
+    def look() -> tuple[Response, bool]:
         with shared.store.read() as session:
-            if wait_s:
-                caller.confirm(session, shared)
             found = find_report(session, caller, uid, number)
-        return found if isinstance(found, Response) else respond(*found)
+        response = found if isinstance(found, Response) else respond(*found)
+        return response, response.status_code not in (202, 304, 404)
 
-    return await shared.waiting.wait_for(
-        uid, wait_s, look, lambda response: response.status_code not in (202, 304, 404)
-    )
+    return Poll(uid, (caller, uid, number, variant), look)
 
 
 @router.get(
@@ -110,7 +107,8 @@ async def get_report(
         shared.audit.saw(caller, f"saw report version {found.version}", [(study.uid, study.site)])
         return report_response(study, found)
 
-    return await poll(shared, caller, study_uid, version, wait, respond)
+    poll = report_poll(shared, caller, study_uid, version, respond, ("report", if_none_match))
+    return await shared.waiting.answer(poll, wait, caller.token_hash)
 
 
 def form_route(name: str, media_type: str) -> Callable[..., Awaitable[Response]]:
@@ -129,7 +127,8 @@ def form_route(name: str, media_type: str) -> Callable[..., Awaitable[Response]]
                 stat_result=path.stat(),
             )
 
-        return await poll(shared, caller, study_uid, version, wait, respond)
+        poll = report_poll(shared, caller, study_uid, version, respond, name)
+        return await shared.waiting.answer(poll, wait, caller.token_hash)
 
     return get_form
 
@@ -146,10 +145,10 @@ for name, (media_type, description) in FORMS.items():
     )
 
 
-@router.get("/api/v1/changes")
+@router.get("/api/v1/changes", response_model=ChangePage)
 async def list_changes(
     shared: Shared, caller: Staff, since: Position = None, wait: Wait = 0, limit: Limit = 100
-) -> ChangePage:
+) -> Response:
     """Every new report version, skip and failure, in order, with none missed."""
     query = (
         select(Change.__table__)
@@ -158,14 +157,14 @@ async def list_changes(
         .limit(limit)
     )
 
-    def look() -> ChangePage:
+    def look() -> tuple[Response, bool]:
         with shared.store.read() as session:
-            if wait:
-                caller.confirm(session, shared)
             items = [
                 ChangeEntry(cursor=str(row.id), study_instance_uid=row.study_uid, **row._mapping)
                 for row in session.execute(query)
             ]
-        return ChangePage(items=items, next=items[-1].cursor if items else since or "0")
+        page = ChangePage(items=items, next=items[-1].cursor if items else since or "0")
+        return Response(page.model_dump_json(), media_type="application/json"), bool(items)
 
-    return await shared.waiting.wait_for(ANY_STUDY, wait, look, lambda page: bool(page.items))
+    poll = Poll(ANY_STUDY, (caller.site, since, limit), look)
+    return await shared.waiting.answer(poll, wait, caller.token_hash)

@@ -28,7 +28,8 @@ OUTCOMES = {
     409: "Every instance was refused.",
 }
 MULTIPART = 'multipart/related; type="application/dicom"'
-BODY = takes({"type": "string", "format": "binary"}, MULTIPART, "application/dicom")
+BARE = ("application/octet-stream", "application/dicom")
+BODY = takes({"type": "string", "format": "binary"}, MULTIPART, *BARE)
 
 router = APIRouter(
     tags=["dicomweb"],
@@ -72,7 +73,7 @@ async def receive(request: Request, shared: Context, caller: Caller, uid: str | 
 def boundary_of(request: Request) -> bytes | None:
     """None for one bare file, which the standard lacks but is all that `curl` can easily send."""
     kind, options = parse_options_header(request.headers.get("content-type"))
-    if kind.lower() == b"application/dicom":
+    if kind.lower().decode("latin-1") in BARE:
         return None
     part_kind = options.get(b"type", b"application/dicom").lower()
     if kind.lower() != b"multipart/related" or not part_kind.startswith(b"application/dicom"):
