@@ -64,7 +64,7 @@ def beside_peers(name: str, image: sitk.Image, large: sitk.Image, folder: Path) 
     small = nearest_voxels(large, 5000)
     rows = []
     for mask, repeats in ((small, 3), (large, 1)):
-        lesion, ours = f"{millilitres(mask)} ml", extract(image, mask)
+        lesion = f"{millilitres(mask)} ml"
         seconds = timed(partial(extract, image, mask), repeats=5)
         save(folder, image, mask)
         peak_gb, peer_rows, reference = run_command(folder)[1], [], None
@@ -81,9 +81,8 @@ def beside_peers(name: str, image: sitk.Image, large: sitk.Image, folder: Path) 
             peer_rows.append([lesion, engine, best, best / seconds, usage.peak_gb, equal])
         # The peers' crop cuts off some of the LoG's reach, so equality is judged on the same crop.
         cropped = extract(image, mask, HUANG_CROPPED)
-        equal = [len(reference) - len(disagreements(found, reference)) for found in (cropped, ours)]
-        agreement = "{} on the same crop, {} uncropped".format(*equal)
-        rows += [[lesion, "Lobewise", seconds, 1, peak_gb, agreement], *peer_rows]
+        equal = len(reference) - len(disagreements(cropped, reference))
+        rows += [[lesion, "Lobewise", seconds, 1, peak_gb, equal], *peer_rows]
     header = ["Lesion", "Engine", "Seconds", "Times ours", "Peak GB", "Equal to pyradiomics"]
     print_table(f"1,316 features of {name} at 1 mm, warm", header, rows)
 

@@ -17,7 +17,7 @@ HUANG = {
     "setting": {"binWidth": 25, "additionalInfo": False},
     "imageType": {"Original": {}, "Wavelet": {}, "LoG": {"sigma": [2.0, 3.0]}, "LBP3D": {}},
 }
-# pyradiomics' fastest setting that leaves its values within 0.1%.
+# pyradiomics' fastest usual setting. On a small lesion the crop moves some of its LoG features.
 HUANG_CROPPED = HUANG | {"setting": HUANG["setting"] | {"preCrop": True, "padDistance": 10}}
 
 

@@ -109,6 +109,14 @@ def test_a_wholly_flat_image_is_equal_and_has_lbp_features_too(pyradiomics, dtyp
     assert ours["lbp-3D-k_firstorder_Variance"] == 0
 
 
+def test_an_8_bit_image_is_equal_up_to_its_last_value(pyradiomics):
+    image = (tissue() + 630).clip(0, 255).astype(np.uint8)
+    # With an integer width, pyradiomics' last bin edge overflows the image's type.
+    ours, theirs = both(pyradiomics, image, blob(), theirs=HUANG | {"setting": {"binWidth": 25.0}})
+    assert ours["original_firstorder_Maximum"] == 255
+    assert disagreements(ours, theirs) == {}
+
+
 def test_voxels_that_do_not_touch_have_no_cooccurrence(pyradiomics):
     apart = voxels((3, 3, 3), (3, 3, 8), (7, 4, 12), (9, 13, 6))
     ours, theirs = both(pyradiomics, tissue(), apart)
