@@ -85,6 +85,21 @@ def compare(slices: list[Dataset], senders: int, no_delay: bool, work: Path) -> 
     return [senders, "off" if no_delay else "on", images, median(ours), median(theirs), ratio]
 
 
+def while_analysing(slices: list[Dataset], work: Path) -> list[list[object]]:
+    """One sender to the whole service: first with its worker idle, then with it busy."""
+    folders = [write_new_study(slices, work / str(n)) for n in range(ROUNDS + 1)]
+    with Service(work) as service:
+        idle_s = seconds_to_send(service.dicom_port, folders[:1], True)
+        wait_until(lambda: is_analysing(service))
+        busy_s = median(seconds_to_send(service.dicom_port, [each], True) for each in folders[1:])
+        assert is_analysing(service)
+    return [["idle", len(slices) / idle_s], ["analysing", len(slices) / busy_s]]
+
+
+def is_analysing(service: Service) -> bool:
+    return bool(service.http.get("/api/v1/studies", params={"status": "running"}).json()["items"])
+
+
 def main() -> None:
     os.environ["TCP_NODELAY"] = "1"  # Orthanc's DCMTK reads this; without it, it is far slower.
     slices, rows = uncompressed_slices(), []
@@ -96,6 +111,9 @@ def main() -> None:
         ["Senders", "Sender's Nagle", "Images", "Lobewise /s", "Orthanc /s", "Ratio"],
         rows,
     )
+    with tempfile.TemporaryDirectory() as work:
+        rows = while_analysing(slices, Path(work))
+    print_table("Intake by `lobewise serve`, one sender", ["The worker is", "Images /s"], rows)
 
 
 if __name__ == "__main__":

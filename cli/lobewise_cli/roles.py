@@ -110,7 +110,9 @@ def scheduler(settings: Settings) -> NoReturn:
 def worker(settings: Settings, name: str) -> NoReturn:
     os.nice(WORKER_NICENESS)  # Receiving and answering come first on a shared machine.
     store = open_store(settings)
-    reclaim(store, holder=name)  # Before the slow imports, so that another worker can take over.
+    # Settle a dead namesake's affairs before the slow imports, so that another can take over.
+    reclaim(store, holder=name)
+    heartbeats.leave(store, name)
 
     from lobewise_worker.job import load_work
     from lobewise_worker.role import Worker

@@ -12,6 +12,8 @@ from pydicom.uid import generate_uid
 
 from lobewise.phantom.series import make_datasets
 from lobewise.volume.nifti import write_nifti
+from lobewise_services.delivery.transports import send_by_stow
+from lobewise_services.settings import StowDestination
 from tests.support.dicom import dose_report, encode, head, phantom, save, scout, screenshot
 from tests.support.environment import DATA, free_port, needs_data, wait_until
 from tests.support.peers import send, storescu_command
@@ -81,7 +83,7 @@ def test_a_readers_mask_is_measured_and_outlasts_late_slices(service, tmp_path):
     slices = chest(burden=0)
     uid = slices[0].StudyInstanceUID
     send(service.dicom_port, slices[2:])
-    assert service.report(uid)["lungs"]["lesion_percent"] < 1
+    assert not service.report(uid)["provenance"]["mask_corrected"]
 
     truth = phantom(burden=0)
     drawn = (truth.lobes == 4).astype(np.uint8) * 2
@@ -122,6 +124,14 @@ def test_what_is_not_a_chest_is_skipped_with_its_reason(service):
     for words, files in studies.items():
         reason = service.wait_for(files[0].StudyInstanceUID, "skipped")["reason"]
         assert words.lower() in reason.lower()
+
+
+def test_a_stow_delivery_is_taken_by_a_real_stow_server(service, tmp_path):
+    files = [dose_report(PatientID="BY-STOW")]
+    url, key = f"{service.http.base_url}/dicomweb/studies", service.http.headers["Authorization"]
+    archive = StowDestination(kind="stow", name="self", site="*", url=url, authorization=key)
+    send_by_stow(archive, save(files, tmp_path))
+    assert service.wait_for(files[0].StudyInstanceUID, "skipped")["patient_id"] == "BY-STOW"
 
 
 @needs_data
