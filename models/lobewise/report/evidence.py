@@ -11,7 +11,7 @@ class Picture(BaseModel):
     model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
 
     caption: str
-    plane: Literal["axial", "coronal"]
+    point_mm: tuple[float, float, float] | None  # on an axial picture; None for the coronal one
     jpeg: bytes
 
 

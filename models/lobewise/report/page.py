@@ -1,16 +1,17 @@
 """The PDF's look: its type, colours, tables and small graphics."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from io import BytesIO
+from itertools import accumulate
 from typing import Any
 
 from reportlab import rl_config
 from reportlab.lib.colors import Color, HexColor, black, white
 from reportlab.lib.utils import ImageReader
+from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import Flowable, Table
 
-from lobewise.report.evidence import Picture
 from lobewise.report.typeset import Style, Text, default_font
 
 Rgb = tuple[int, int, int]
@@ -28,6 +29,25 @@ STRONG = Style(8.3, INK, bold=True)
 BODY = Style(8.3, INK)
 NUMBER = replace(BODY, align=1)
 SMALL = Style(6.8, MUTED)
+
+
+def draw_to_fit(
+    canvas: Canvas, build: Callable[[], list[Flowable]], width: float, height: float
+) -> None:
+    """Draw a column downwards from the origin, scaled down if it is too long.
+
+    It is built anew for each scale, since a Table keeps the first width that it is offered.
+    """
+    scale = 1.0
+    while True:
+        column = build()
+        heights = [flowable.wrapOn(canvas, width / scale, 1e6)[1] for flowable in column]
+        if sum(heights) * scale <= height:
+            break
+        scale *= 0.99 * (height / (sum(heights) * scale)) ** 0.5
+    canvas.scale(scale, scale)
+    for flowable, bottom in zip(column, accumulate(heights), strict=True):
+        flowable.drawOn(canvas, 0, -bottom)
 
 
 def table(
@@ -115,10 +135,10 @@ class Pictures(Flowable):
 
     _GAP, _TALLEST = 3, 150
 
-    def __init__(self, pictures: Sequence[Picture]) -> None:
+    def __init__(self, jpegs: Sequence[bytes], captions: Sequence[str]) -> None:
         super().__init__()
-        self.images = [ImageReader(BytesIO(picture.jpeg)) for picture in pictures]
-        self.captions = [Text(picture.caption, SMALL) for picture in pictures]
+        self.images = [ImageReader(BytesIO(jpeg)) for jpeg in jpegs]
+        self.captions = [Text(caption, SMALL) for caption in captions]
 
     def wrap(self, width: float, height: float) -> tuple[float, float]:
         aspects = [w / h for w, h in (image.getSize() for image in self.images)]

@@ -1,5 +1,6 @@
 """The report on one A4 page."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -9,7 +10,7 @@ from typing import Any
 
 from reportlab.lib.pagesizes import A4
 from reportlab.pdfgen.canvas import Canvas
-from reportlab.platypus import Flowable, KeepInFrame, Spacer
+from reportlab.platypus import Flowable, Spacer
 
 from lobewise.anatomy import Lobe
 from lobewise.diagnosis.scores import SCORE_TITLES, Score
@@ -32,6 +33,7 @@ from lobewise.report.page import (
     Gauge,
     Pictures,
     Swatch,
+    draw_to_fit,
     table,
 )
 from lobewise.report.segments import LESION_SEGMENTS, LOBE_SEGMENTS
@@ -66,20 +68,23 @@ def render_pdf(report: Report, evidence: Evidence) -> bytes:
         footer = _footer(report)
         height -= footer.wrapOn(canvas, width, height)[1]
         footer.drawOn(canvas, _MARGIN, _MARGIN - 8)
-        sections = [
-            *_masthead(report),
-            *_identity(report),
-            *_headline(report),
-            *_notes(report),
-            *([Spacer(0, 7), Pictures(evidence.pictures)] if evidence.pictures else []),
-            *_lobes(report),
-            *_signs(report),
-            *_scores(report),
-        ]
-        body = KeepInFrame(width, height, sections, mode="shrink", fakeWidth=False)
-        body.drawOn(canvas, _MARGIN, A4[1] - _MARGIN - body.wrapOn(canvas, width, height)[1])
+        canvas.translate(_MARGIN, A4[1] - _MARGIN)
+        draw_to_fit(canvas, lambda: _sections(report, evidence), width, height)
         canvas.save()
     return file.getvalue()
+
+
+def _sections(report: Report, evidence: Evidence) -> list[Flowable]:
+    return [
+        *_masthead(report),
+        *_identity(report),
+        *_headline(report),
+        *_notes(report),
+        *_pictures(evidence),
+        *_lobes(report),
+        *_signs(report),
+        *_scores(report),
+    ]
 
 
 def _masthead(report: Report) -> list[Flowable]:
@@ -170,6 +175,15 @@ def _notes(report: Report) -> list[Flowable]:
     return [Spacer(0, 5), *lines] if lines else []
 
 
+def _pictures(evidence: Evidence) -> list[Flowable]:
+    jpegs = [picture.jpeg for picture in evidence.pictures]
+    captions = [
+        _join([wording.level_words(picture.point_mm, evidence.source), picture.caption], ": ")
+        for picture in evidence.pictures
+    ]
+    return [Spacer(0, 7), Pictures(jpegs, captions)] if jpegs else []
+
+
 def _lobes(report: Report) -> list[Flowable]:
     def row(burden: Burden, change: BurdenChange | None, bold: bool) -> list[Any]:
         style = replace(NUMBER, bold=bold)
@@ -229,7 +243,11 @@ def _signs(report: Report) -> list[Flowable]:
         hidden = {flag for flag, (choice, _) in DECIDED_BY.items() if choice in found}
         hidden |= _IMPLIED_SIGNS if source is Source.MEASURED else set()
         shown = {name: value for name, value in found.items() if name not in hidden}
-        rows += [[Text(title, replace(BODY, colour=MUTED)), _listed(shown)]] if shown else []
+        lines = _listed(shown)
+        if source is Source.SUGGESTED:
+            grounds = _join((report.signs[name].evidence for name in shown if shown[name]), " ")
+            lines[1:1] = [Text(grounds, SMALL)] if grounds else []
+        rows += [[Text(title, replace(BODY, colour=MUTED)), lines]] if shown else []
     if clinical := {name: v for name, v in report.reader.clinical.items() if v is not None}:
         rows.append(
             [Text("Symptoms and laboratory", replace(BODY, colour=MUTED)), _listed(clinical)]
@@ -250,9 +268,7 @@ def _listed(values: dict[str, Any]) -> list[Flowable]:
         for name, value in values.items()
         if value is not False
     ]
-    absent = _join(
-        (wording.label(n).lower() for n, value in values.items() if value is False), "; "
-    )
+    absent = _join((wording.inline_label(n) for n, value in values.items() if value is False), "; ")
     lines = [Text(_join(present), BODY)] if present else []
     return lines + ([Text(f"Absent: {absent}", replace(BODY, colour=MUTED))] if absent else [])
 
@@ -289,7 +305,7 @@ def _score_row(name: str, score: Score) -> list[Any]:
         "far outside the fitted range" if score.outside_range else None,
         score.radscore is not None and f"Radscore {score.radscore:.2f}",
         high - low > 0.005 and f"{_percent(low)} to {_percent(high)} over the unknown inputs",
-        score.ask_next and f"ask next: {wording.label(score.ask_next).lower()}",
+        score.ask_next and f"ask next: {wording.inline_label(score.ask_next)}",
         validation and wording.auc_words(validation),
         "; ".join(score.path),
     ]
@@ -307,7 +323,8 @@ def _caveats(scored: Sequence[tuple[str, Score]]) -> list[str]:
     for name, score in scored:
         cohort = score.cohort and f"Fitted on {score.cohort}"
         validation = (score.validation.method, *score.validation.notes) if score.validation else ()
-        for remark in filter(None, dict.fromkeys([cohort, *validation, *score.notes])):
+        sentences = [part for text in validation for part in re.split(r"(?<=\.) (?=[A-Z])", text)]
+        for remark in filter(None, dict.fromkeys([cohort, *sentences, *score.notes])):
             about[remark.rstrip(".") + "."].append(SCORE_TITLES[name])
     paragraphs = defaultdict(list)
     for remark, names in sorted(about.items(), key=lambda pair: -len(pair[1])):
@@ -321,7 +338,10 @@ def _footer(report: Report) -> Flowable:
     models = _join((f"{name} {version}" for name, version in versions.items()), ", ")
     made = _join([f"Lobewise {provenance.software_version}", models])
     study = report.study_instance_uid and f"Study {report.study_instance_uid}"
-    lines = [Text(report.not_assessed, BODY), Text(_join([made, study]), replace(SMALL, size=5.5))]
+    lines = [
+        Text(report.not_assessed, BODY),
+        *(Text(text, replace(SMALL, size=5.5)) for text in (made, study) if text),
+    ]
     return table([[lines]], [100], ("LINEABOVE", (0, 0), (-1, 0), 0.6, RULE), padding=(3, 0))
 
 

@@ -1,14 +1,14 @@
 """Key slices and a coronal view, in the lung window with the masks outlined."""
 
 from io import BytesIO
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from lobewise.report.evidence import Picture
-from lobewise.report.model import KeySlice, Report
+from lobewise.report.model import KeySlice, PointMm, Report
 from lobewise.report.segments import LESION_SEGMENTS, LOBE_SEGMENTS
 from lobewise.segmentation.result import Segmentation
 from lobewise.volume.grid import Mask
@@ -29,10 +29,9 @@ def draw_pictures(report: Report, segmentation: Segmentation) -> tuple[Picture, 
     pictures = []
     for key in sorted(_chosen(report.key_slices), key=lambda key: -key.point_mm[2]):
         z = int(np.clip(round(grid.to_index(key.point_mm)[2]), 0, grid.shape_zyx[0] - 1))
-        caption = f"z {key.point_mm[2]:.0f} mm: {key.caption}"
-        pictures.append(_picture(caption, "axial", *(array[z] for array in arrays)))
+        pictures.append(_picture(key.caption, key.point_mm, *(array[z] for array in arrays)))
     y = _coronal_level(segmentation)
-    pictures.append(_picture("Coronal", "coronal", *(array[::-1, y] for array in arrays)))
+    pictures.append(_picture("Coronal", None, *(array[::-1, y] for array in arrays)))
     return tuple(pictures)
 
 
@@ -48,11 +47,15 @@ def _coronal_level(segmentation: Segmentation) -> int:
 def _chosen(key_slices: tuple[KeySlice, ...]) -> list[KeySlice]:
     """The largest lesion levels, and one suggested sign if there is any."""
     signs = [key for key in key_slices if key.sign][:1]
-    return [key for key in key_slices if not key.sign][: AXIAL_PICTURES - len(signs)] + signs
+    levels = [key for key in key_slices if not key.sign]
+    if signs and len(levels) >= AXIAL_PICTURES:
+        # The sign takes the place of the level that looks most like it, but not of the largest.
+        levels.remove(min(levels[1:], key=lambda key: abs(key.point_mm[2] - signs[0].point_mm[2])))
+    return levels[: AXIAL_PICTURES - len(signs)] + signs
 
 
 def _picture(
-    caption: str, plane: Literal["axial", "coronal"], hu: NDArray[Any], lobes: Mask, lesions: Mask
+    caption: str, point_mm: PointMm | None, hu: NDArray[Any], lobes: Mask, lesions: Mask
 ) -> Picture:
     grey = np.clip((_enlarged(hu) - LEVEL_HU) / WINDOW_HU + 0.5, 0, 1) * 255
     rgb = np.repeat(grey[..., None], 3, axis=2)
@@ -63,7 +66,7 @@ def _picture(
                 rgb[inside] += (segment.rgb - rgb[inside]) * tint
                 rgb[inside & ~_eroded(_eroded(inside))] = segment.rgb
     Image.fromarray(rgb.astype(np.uint8)).save(file := BytesIO(), "JPEG", quality=88, subsampling=0)
-    return Picture(caption=caption, plane=plane, jpeg=file.getvalue())
+    return Picture(caption=caption, point_mm=point_mm, jpeg=file.getvalue())
 
 
 def _enlarged(plane: NDArray[Any]) -> NDArray[np.float32]:

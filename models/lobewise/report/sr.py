@@ -30,7 +30,7 @@ from lobewise.report.instance import (
 from lobewise.report.model import Burden, BurdenChange, Report
 from lobewise.report.seg import tracking_uid
 from lobewise.report.segments import SEGMENTS, Segment
-from lobewise.signs import Value
+from lobewise.signs import Sign, Value
 from lobewise.volume.header import PRODUCT_NAME
 from lobewise.volume.source import Source
 
@@ -115,11 +115,7 @@ def _measurement_report(report: Report, source: Source, seg: SegReference) -> Da
     device = sr.DeviceObserverIdentifyingAttributes(
         uid=derive_uid("device", PRODUCT_NAME), name=PRODUCT_NAME, model_name=PRODUCT_NAME
     )
-    signs = [
-        _evaluation(name, sign.value, sign.source)
-        for name, sign in report.signs.items()
-        if sign.value is not None
-    ]
+    signs = [_sign(name, sign) for name, sign in report.signs.items() if sign.value is not None]
     clinical = [
         _evaluation(*pair) for pair in report.reader.clinical.items() if pair[1] is not None
     ]
@@ -239,7 +235,7 @@ def _burden(burden: Burden, change: BurdenChange | None) -> list[sr.ContentItem]
     return items
 
 
-def _evaluation(name: str, value: Value, source: str | None = None) -> sr.ContentItem:
+def _evaluation(name: str, value: Value) -> sr.ContentItem:
     concept, words = codes.term_code(name, wording.label(name)), wording.value_words(name, value)
     evaluation: sr.ContentItem
     if isinstance(value, bool):
@@ -250,10 +246,19 @@ def _evaluation(name: str, value: Value, source: str | None = None) -> sr.Conten
         evaluation = sr.CodeContentItem(concept, codes.private(f"choice.{value}", words), _CONTAINS)
     else:
         evaluation = sr.TextContentItem(concept, words, _CONTAINS)
-    if source:
-        how = codes.private(f"source.{source}", source.capitalize())
-        modifier = sr.CodeContentItem(codes.private("source", "Source"), how, _MODIFIES)
-        evaluation.ContentSequence = sr.ContentSequence([modifier])
+    return evaluation
+
+
+def _sign(name: str, sign: Sign) -> sr.ContentItem:
+    how = codes.private(f"source.{sign.source}", sign.source.capitalize())
+    modifiers: list[sr.ContentItem] = [
+        sr.CodeContentItem(codes.private("source", "Source"), how, _MODIFIES)
+    ]
+    if sign.evidence:
+        concept = codes.private("evidence", "Evidence")
+        modifiers.append(sr.TextContentItem(concept, sign.evidence, _MODIFIES))
+    evaluation = _evaluation(name, sign.value)
+    evaluation.ContentSequence = sr.ContentSequence(modifiers)
     return evaluation
 
 

@@ -2,9 +2,13 @@
 
 import re
 
+import numpy as np
+
 from lobewise.diagnosis.scores import Score, Validation
 from lobewise.report.model import Report
 from lobewise.signs import CONCLUSIONS, VOCABULARY, Value
+from lobewise.volume.header import Vector
+from lobewise.volume.source import Source
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -24,6 +28,23 @@ def value_words(name: str, value: Value) -> str:
 
 def label(name: str) -> str:
     return VOCABULARY[name].label if name in VOCABULARY else name
+
+
+def inline_label(name: str) -> str:
+    return label(name)[0].lower() + label(name)[1:]
+
+
+def level_words(point_mm: Vector | None, source: Source | None) -> str | None:
+    """Where a viewer finds an axial level: by image number if the series has such an image."""
+    if point_mm is None:
+        return None
+    if source:
+        normal = np.cross(source.orientation[:3], source.orientation[3:])
+        away_mm = np.subtract([s.position_mm for s in source.slices], point_mm) @ normal
+        nearest = source.slices[int(np.abs(away_mm).argmin())]
+        if abs(normal[2]) > 0.99 and (number := nearest.frame_number or nearest.instance_number):
+            return f"Image {number}"
+    return f"At z = {point_mm[2]:.0f} mm"
 
 
 def classes_words(score: Score) -> str | None:

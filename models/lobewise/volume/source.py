@@ -9,6 +9,7 @@ from lobewise.volume.stack import Stack
 class SourceSlice(Record):
     sop_class_uid: str
     sop_instance_uid: str
+    instance_number: int | None
     frame_number: int | None  # from 1, in a multi-frame instance
     position_mm: Vector
     z: int  # the nearest slice of the volume
@@ -40,6 +41,7 @@ class Source(Record):
             SourceSlice(
                 sop_class_uid=s.header.sop_class_uid,
                 sop_instance_uid=s.header.sop_instance_uid,
+                instance_number=s.header.instance_number,
                 frame_number=s.frame_index + 1 if len(s.header.frames) > 1 else None,
                 position_mm=s.plane.position_mm,
                 z=round(z),

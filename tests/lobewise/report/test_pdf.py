@@ -68,6 +68,12 @@ def test_the_page_holds_the_report(report, evidence):
     assert b" no " not in poppler("pdffonts", pdf, "-"), "every font is embedded"
 
 
+def test_a_key_slice_is_cited_by_its_image_number(report, evidence, make_case):
+    source = make_case().volume.source
+    picture = evidence.pictures[0].model_copy(update={"point_mm": (0, 0, -40 + 6.9 * 2.5)})
+    assert "Image 8: " in text_of(render_pdf(report, Evidence(source=source, pictures=[picture])))
+
+
 def test_a_signed_version_shows_its_history_and_the_change(report, evidence):
     earlier = phantom_report(block(), burden=0)
     text = text_of(render_pdf(reviewed(report, earlier)[-1], evidence))
