@@ -1,6 +1,7 @@
 """`lobewise radiomics`"""
 
 import csv
+import gc
 import json
 import math
 from pathlib import Path
@@ -28,9 +29,16 @@ def radiomics(
     if form not in (".json", ".csv"):
         raise typer.BadParameter("the name must end in .json or .csv", param_hint="--out")
 
-    from lobewise.radiomics import extract
+    # Loading numba makes many objects and no garbage. Scanning them, as they load and again at
+    # exit, is a good part of a short run.
+    gc.disable()
+    try:
+        from lobewise.radiomics import extract
 
-    found = extract(image, mask, params, label=label)
+        found = extract(image, mask, params, label=label)
+    finally:
+        gc.freeze()
+        gc.enable()
     # JSON has no NaN: an undefined feature is null there, and an empty cell in CSV.
     features = {name: None if math.isnan(value) else value for name, value in found.items()}
     try:
