@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
 
 from lobewise.anatomy import Lobe
 from lobewise.findings.reading import read_findings
@@ -54,7 +56,17 @@ def segment_pictures(planes: Plane, networks: Networks) -> tuple[Mask, Mask]:
     """Lungs and lesions. To the network, the white of the narrow window must look like tissue."""
     low, high = WINDOW_HU
     hu = np.interp(planes, [low, high - RAMP_HU, high], [low, high - RAMP_HU, MUSCLE_HU])
-    return segment_slices(hu, PIXEL_MM, networks)
+    lungs, lesions = segment_slices(hu, PIXEL_MM, networks)
+    # The table and the bedding tell one hospital from another, so no mask may stray onto them.
+    body = np.stack([_within_body(plane > high - RAMP_HU) for plane in planes])
+    return lungs * body, lesions * body
+
+
+def _within_body(tissue: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The pixels with the body both in front of them and behind."""
+    labels, _ = ndimage.label(tissue)
+    body = labels == np.bincount(labels[tissue], minlength=1).argmax()
+    return np.logical_or.accumulate(body) & np.logical_or.accumulate(body[::-1])[::-1]
 
 
 def slice_signs(lungs: Mask, lesions: Mask) -> dict[str, Value]:
