@@ -115,7 +115,7 @@ def _vessels(labels: Mask, lung: Field, fissure_mm: Field, random: Random) -> tu
                 continue
             lobe_blood = np.zeros_like(blood)
             for artery, drop in ((True, 4), (False, -10)):
-                aim = hilum + (drop, drop / 2, 0) + random.normal(0, 3, 3)
+                aim = hilum + np.array([drop, drop / 2, 0]) + random.normal(0, 3, 3)
                 root = 0.7 * voxels[((voxels - aim) ** 2).sum(1).argmin()] + 0.3 * aim
                 tips = random.choice(voxels, count) + random.uniform(-0.5, 0.5, (count, 3))
                 tree = grow_tree(root, tips, int(random.integers(2**31)))

@@ -41,7 +41,7 @@ def _block(
         dilation=tuple(dilation),
         padding=tuple(padding),
         adn_ordering="NA",
-        norm="batch",
+        norm=("batch", {"momentum": 0.02}),
         act=("relu", {"inplace": True}),
         bias=False,
     )

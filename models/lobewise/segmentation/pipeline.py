@@ -26,6 +26,7 @@ COARSE_WEIGHT = 0.35
 REACH_VOXELS = 4  # how far beyond the coarse lungs the lesion network may find lung
 
 
+@torch.inference_mode()
 def segment(volume: Volume, networks: Networks) -> Segmentation:
     """Find the lungs in the whole scan, then their lesions and lobes in the chest alone."""
     body = Grid.from_bounds(*volume.grid.bounds_mm(), LUNGS.spacing_xyz_mm)
@@ -91,12 +92,23 @@ def _find_lobes(
 ) -> Mask:
     """Every voxel's likeliest lobe on its own side, whether or not it is lung."""
     hu = networks.batch(resample_averaged(volume.hu, volume.grid, grid))
-    logits = predict(networks.lobes, tasks.lobe_inputs(hu, networks.batch(side * lung)))[0]
+    sides = side * lung
+    inputs = tasks.lobe_inputs(hu, networks.batch(sides), tasks.lung_centres(sides))
+    logits = _without_checkerboard(predict(networks.lobes, inputs)[0])
     left, right = (
         logits[members[0] : members[-1] + 1].max(0).indices.byte().cpu().numpy() + int(members[0])
         for members in (LEFT_LOBES, RIGHT_LOBES)
     )
     return np.where(side == LEFT, left, right)
+
+
+def _without_checkerboard(logits: Tensor) -> Tensor:
+    """Blur by (1, 2, 1), which cancels the pattern that stem cells leave where no fissure shows."""
+    for axis in (1, 2, 3):
+        inner = logits.shape[axis] - 2
+        before, middle, after = (logits.narrow(axis, start, inner) for start in range(3))
+        middle.lerp_(torch.lerp(before, after, 0.5), 0.5)
+    return logits
 
 
 def _likely(chance: Field, source: Grid, target: Grid) -> NDArray[np.bool_]:

@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES, Lobe
 from lobewise.segmentation.dense_vnet import Triple
+from lobewise.volume.grid import Mask
 
 # Part of the training data saturates near +150 HU, so no network sees anything brighter than this.
 CLIP_HU = (-1000.0, 100.0)
@@ -85,18 +88,22 @@ def windows(hu: Tensor) -> Tensor:
     return torch.cat([(hu + 450) / 400, (hu.clamp(max=-550) + 800) / 125], dim=1)
 
 
-def lobe_inputs(hu: Tensor, sides: Tensor) -> Tensor:
+def lung_centres(sides: Mask) -> NDArray[np.float64]:
+    """The (z, y, x) index of the centre of the left lung, and of the right. Zero if it is absent."""
+    centres = np.zeros((2, 3))
+    for centre, side in zip(centres, (LEFT, RIGHT), strict=True):
+        voxels = np.argwhere(sides[::3, ::3, ::3] == side)
+        centre[:] = 3 * voxels.sum(0) / max(len(voxels), 1)
+    return centres
+
+
+def lobe_inputs(hu: Tensor, sides: Tensor, centres_zyx: NDArray[np.float64]) -> Tensor:
     """The windows inside the lungs, the side, and each voxel's offset from its lung's centre."""
     left, right = (sides == LEFT).float(), (sides == RIGHT).float()
     channels = [windows(hu) * (left + right), left - right]
-    for axis, step_mm in zip((2, 3, 4), LOBES.spacing_xyz_mm[::-1], strict=True):
-        shape = [-1 if other == axis else 1 for other in range(5)]
-        position = torch.arange(hu.shape[axis], device=hu.device).view(shape) * step_mm / 60
-        across = [other for other in (2, 3, 4) if other != axis]
-        offset = torch.zeros_like(hu)
-        for lung in (left, right):
-            profile = lung.sum(across, keepdim=True)
-            total = profile.sum(axis, keepdim=True).clamp(min=1)
-            offset.addcmul_(lung, position - (profile * position).sum(axis, keepdim=True) / total)
-        channels.append(offset)
+    for axis, step_mm in enumerate(LOBES.spacing_xyz_mm[::-1]):
+        shape = [-1 if other == axis else 1 for other in range(3)]
+        index = torch.arange(hu.shape[2 + axis], device=hu.device).view(shape)
+        from_left, from_right = ((index - c) * step_mm / 60 for c in centres_zyx[:, axis].tolist())
+        channels.append(torch.addcmul(left * from_left, right, from_right))
     return torch.cat(channels, dim=1)

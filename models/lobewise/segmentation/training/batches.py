@@ -41,10 +41,10 @@ class Batches:
         return torch.cat(inputs), torch.cat(bits)
 
     def _lungs_or_lesions(self, source: Source, random: Random) -> tuple[Tensor, Tensor]:
-        hu, bits = source.cut(self.recipe.patch_zyx, random)
+        hu, bits, _ = source.cut(self.recipe.patch_zyx, random)
         if self.donors and random.random() < (0.1 if len(source.lesion_xyz) else 0.4):
             donor = _pick(self.donors, random).cut(self.recipe.patch_zyx, random, on_lesion=True)
-            hu, bits = paste_lesions(hu, bits, *donor)
+            hu, bits = paste_lesions(hu, bits, donor.hu, donor.bits)
         if random.random() < (0.12 if self.task is LESIONS else 0.4):
             solid = self.task is LESIONS or random.random() < 0.6
             level_hu = random.uniform(-60, 50) if solid else random.uniform(-650, -150)
@@ -59,7 +59,7 @@ class Batches:
         return tasks.windows(rescan(hu, self.spacing, random)), bits
 
     def _lobes(self, source: Source, random: Random) -> tuple[Tensor, Tensor]:
-        hu, bits = source.cut(self.recipe.patch_zyx, random)
+        hu, bits, centres = source.cut(self.recipe.patch_zyx, random)
         lung = is_lung(bits)
         for chance in (0.4, 0.15):
             if random.random() < chance:
@@ -71,15 +71,19 @@ class Batches:
         # At run time the lungs come from the other networks, and the scan may cut them off.
         wobble = smooth_noise(hu, 25, self.spacing) * random.uniform(0, 0.12)
         seen = blur(lung.float(), (1, 1, 1)) > (random.uniform(0.35, 0.6) + wobble).clamp(0.1, 0.9)
-        if random.random() < 0.2:
-            lost = round(hu.shape[2] * random.uniform(0.1, 0.45))
-            seen[:, :, slice(lost) if random.random() < 0.6 else slice(-lost, None)] = False
+        centres = centres + random.normal(0, 1.5, centres.shape)
+        if random.random() < 0.12:
+            # Cutting a typical lung this far from its centre moves the centre by about this much.
+            end, kept_mm = random.choice([-1, 1]), random.uniform(10, 100)
+            beyond = end * (torch.arange(hu.shape[2], device=hu.device) - centres[:, 0].mean())
+            seen &= (beyond * self.spacing[0] < kept_mm)[:, None, None]
+            centres[:, 0] -= end * 50 * (1 - kept_mm / 130) ** 2 / self.spacing[0]
         left, right = (
             blur((lung & ((bits & LOBES.label_bits[name]) > 0)).float(), (1, 1, 1))
             for name in ("left lung", "right lung")
         )
         sides = torch.where(left > right, LEFT, RIGHT) * seen
-        inputs = tasks.lobe_inputs(rescan(hu, self.spacing, random), sides)
+        inputs = tasks.lobe_inputs(rescan(hu, self.spacing, random), sides, centres)
         return inputs, bits.masked_fill(~(lung & seen), OUTSIDE)
 
 

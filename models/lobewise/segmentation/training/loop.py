@@ -24,6 +24,7 @@ from lobewise.segmentation.training.recipe import Recipe
 
 CHECKPOINT = "checkpoint.safetensors"
 CHECKPOINT_EVERY_S = 30
+FIXED_NORM_SHARE = 0.2
 
 
 def train(
@@ -38,22 +39,26 @@ def train(
     """Write the bundle `out`. An interrupted run goes on from the checkpoint that it left there."""
     torch.manual_seed(recipe.seed)
     network = read_bundle(start_from, task) if start_from else new_network(task)
-    network.to(device, memory_format=torch.channels_last_3d).train()  # type: ignore[call-overload]
+    network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
     optimiser = _Optimiser(network)
     run = json.dumps({**asdict(recipe), "cases": len(cases)})
     done = _resume(out / CHECKPOINT, run, network, optimiser)
     batches = Batches(cases, task, recipe, device)
-    dtype = fast_dtype(device)
+    # oneDNN's bfloat16 weight gradients hold garbage when the deepest stack is 2 voxels thick.
+    thin = min(np.divide(recipe.patch_zyx, task.stride_zyx)) < 16
+    dtype = torch.float32 if thin and device.type == "cpu" else fast_dtype(device)
     torch.backends.cudnn.benchmark = True
 
     saved_at = time.monotonic()
-    last_loss = torch.tensor(float("nan"))
+    last_loss = torch.zeros(())
     for step in range(done, recipe.steps):
+        # A few patches give noisy statistics, so the end is trained on the fixed ones of run time.
+        network.train(step < (1 - FIXED_NORM_SHARE) * recipe.steps)
         random = np.random.default_rng([recipe.seed, step])
         torch.manual_seed(int(random.integers(2**62)))
         inputs, bits = batches.draw(random)
         if step > done:  # read a step late, so that the GPU is not kept waiting
-            on_step(step, last_loss.item())
+            on_step(step, _finite(last_loss))
         with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
             logits = network(inputs)
         loss = partial_label_loss(logits, bits, task)
@@ -64,9 +69,15 @@ def train(
         if time.monotonic() - saved_at >= CHECKPOINT_EVERY_S:
             _save(out / CHECKPOINT, run, step + 1, network, optimiser)
             saved_at = time.monotonic()
-    on_step(recipe.steps, last_loss.item())
+    on_step(recipe.steps, _finite(last_loss))
     write_bundle(out, task, network, {"training": json.loads(run)})
     (out / CHECKPOINT).unlink(missing_ok=True)
+
+
+def _finite(loss: Tensor) -> float:
+    if not loss.isfinite():
+        raise FloatingPointError("training diverged, so no weights were written")
+    return loss.item()
 
 
 class _Optimiser:

@@ -3,11 +3,13 @@
 import torch
 from torch import Tensor
 
-from lobewise.segmentation.tasks import Task
+from lobewise.segmentation.tasks import LOBES, Task
 
 
 def partial_label_loss(logits: Tensor, bits: Tensor, task: Task) -> Tensor:
     """A voxel counts for a structure only where its label settles whether it belongs to it."""
+    if task is LOBES:  # Lobes are large and smooth: a ninth of the voxels teaches as much.
+        logits, bits = logits[..., ::3, ::3], bits[..., ::3, ::3]
     chances = logits.float().softmax(1).unbind(1)
     allowed = torch.stack([c * ((bits[:, 0] >> n) & 1) for n, c in enumerate(chances)]).sum(0)
     labelled = bits[:, 0] > 0

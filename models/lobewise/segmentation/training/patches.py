@@ -1,5 +1,7 @@
 """Cut randomly posed and warped patches from the cases."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
@@ -7,12 +9,20 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from lobewise.segmentation.dense_vnet import Triple
-from lobewise.segmentation.tasks import LESIONS, LOBES, LUNGS, Task
+from lobewise.segmentation.tasks import LESIONS, LOBES, LUNGS, Task, lung_centres
 from lobewise.segmentation.training.cases import STEP_HU, Case
 from lobewise.segmentation.training.fields import Random
 from lobewise.volume.grid import AIR_HU
 
 OUTSIDE = 0  # the bit set of a voxel beyond the scan
+
+
+class Patch(NamedTuple):
+    """HU and bit sets, each [1, 1, z, y, x], and where the lungs' centres lie in their frame."""
+
+    hu: Tensor
+    bits: Tensor
+    centres_zyx: np.ndarray
 
 
 class Source:
@@ -23,50 +33,38 @@ class Source:
         self.spacing = np.array(case.spacing_xyz_mm)
         self.size = np.array(case.steps.shape[::-1])
         self.voxels = torch.from_numpy(np.stack([case.steps, case.bits]))[None].to(device)
-        thinned = case.bits[:, ::3, ::3]
-        self.lung_xyz = self._points((thinned & 1) == 0)
-        self.lesion_xyz = self._points((thinned & 3) == 0 if task is LESIONS else thinned[:0])
+        lung = (case.bits & 1) == 0
+        left = (case.bits & LOBES.label_bits["left lung"]) > 0
+        self.centres_mm = lung_centres(lung * (2 - left.view(np.uint8)))[:, ::-1] * self.spacing
+        self.lung_xyz = _some_points(lung)
+        self.lesion_xyz = _some_points(((case.bits & 3) == 0) & (task is LESIONS))
 
-    @staticmethod
-    def _points(mask: np.ndarray) -> np.ndarray:
-        index = np.flatnonzero(mask)
-        index = index[:: len(index) // 2000 + 1]
-        return (
-            np.stack(np.unravel_index(index, mask.shape)[::-1], axis=1) * (3, 3, 1)
-            if len(index)
-            else index
-        )
-
-    def cut(
-        self, patch_zyx: Triple, random: Random, on_lesion: bool = False
-    ) -> tuple[Tensor, Tensor]:
-        """HU and bit sets, each [1, 1, z, y, x]."""
+    def cut(self, patch_zyx: Triple, random: Random, on_lesion: bool = False) -> Patch:
         mirror = self.task is not LOBES and random.random() < 0.5
         pose = self._pose(random) * (-1 if mirror else 1, 1, 1)
-        half_mm = np.array(patch_zyx[::-1]) * self.task.spacing_xyz_mm / 2
-        extent_mm = self.size * self.spacing
-        centre_mm = self._centre(random, on_lesion, half_mm, extent_mm)
+        half_mm = (np.array(patch_zyx[::-1]) - 1) * self.task.spacing_xyz_mm / 2
+        centre_mm = self._centre(random, on_lesion, half_mm, self.size * self.spacing)
 
         # The warp is drawn at a few knots and interpolated; on an affine map that is exact.
         knots = [np.linspace(-h, h, max(round(h / 25), 1) + 1) for h in half_mm[::-1]]
         points = np.stack(np.meshgrid(*knots, indexing="ij")[::-1], axis=-1)
         points = points + random.normal(0, random.uniform(0, 5), points.shape)
-        points = (points @ pose.T + centre_mm) / extent_mm * 2 - 1
+        points = (points @ pose.T + centre_mm) / self.spacing
         if self.size[2] == 1:
-            points[..., 2] = 0
-        coarse = torch.from_numpy(points.astype(np.float32)).to(
-            self.voxels.device, non_blocking=True
-        )
-        grid = F.interpolate(
-            coarse.movedim(-1, 0)[None], patch_zyx, mode="trilinear", align_corners=True
-        ).movedim(1, -1)
+            points[..., 2] = 0.5
+        low = np.clip(points.min((0, 1, 2)) - 1, 0, self.size - 1).astype(int)
+        high = np.clip(points.max((0, 1, 2)) + 2, low + 1, self.size).astype(int)
+        coarse = torch.from_numpy(((points - low) / (high - low) * 2 - 1).astype(np.float32))
+        coarse = coarse.to(self.voxels.device, non_blocking=True).movedim(-1, 0)[None]
+        grid = F.interpolate(coarse, patch_zyx, mode="trilinear", align_corners=True).movedim(1, -1)
 
-        steps, bits = self.voxels.float().split(1, dim=1)
+        steps, bits = self.voxels[..., *map(slice, low[::-1], high[::-1])].float().split(1, dim=1)
         hu = F.grid_sample(steps, grid, padding_mode="border", align_corners=False)
         bits = F.grid_sample(bits, grid, mode="nearest", align_corners=False).byte()
         if mirror and self.task is LUNGS:  # sides follow patient space, also in a mirrored chest
             bits = (bits & 1) | ((bits & 2) << 1) | ((bits & 4) >> 1)
-        return hu * STEP_HU + AIR_HU, bits
+        centres_mm = np.linalg.solve(pose, (self.centres_mm - centre_mm).T).T + half_mm
+        return Patch(hu * STEP_HU + AIR_HU, bits, (centres_mm / self.task.spacing_xyz_mm)[:, ::-1])
 
     def _pose(self, random: Random) -> np.ndarray:
         thick = self.spacing[2] > 3.1 or self.size[2] == 1
@@ -79,14 +77,18 @@ class Source:
     def _centre(
         self, random: Random, on_lesion: bool, half_mm: np.ndarray, extent_mm: np.ndarray
     ) -> np.ndarray:
-        if self.task is LOBES:
-            return extent_mm / 2 + random.normal(0, 6, 3)
         if len(self.lesion_xyz) and (on_lesion or random.random() < 0.5):
             centre = random.choice(self.lesion_xyz) * self.spacing
-        elif len(self.lung_xyz) and random.random() < 0.6:
+        elif len(self.lung_xyz) and (self.task is LOBES or random.random() < 0.6):
             centre = random.choice(self.lung_xyz) * self.spacing
         else:
             centre = random.uniform(0, extent_mm)
         # Most of the patch stays inside the scan.
         inset = np.minimum(0.8 * half_mm, extent_mm / 2)
         return np.clip(centre, inset, extent_mm - inset) + random.normal(0, 0.08 * half_mm)
+
+
+def _some_points(mask: np.ndarray) -> np.ndarray:
+    """Up to 2,000 of a mask's voxels, as (x, y, z)."""
+    points = np.argwhere(mask[:, ::3, ::3])[:, ::-1] * (3, 3, 1)
+    return points[:: len(points) // 2000 + 1].copy()

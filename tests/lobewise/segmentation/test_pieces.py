@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from lobewise.anatomy import Lobe
+from lobewise.segmentation.pieces import join_lobes, keep_lungs
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_every_lobe_ends_as_one_piece_on_its_own_side(seed):
+    random = np.random.default_rng(seed)
+    fields = ndimage.gaussian_filter(random.normal(size=(5, 20, 20, 24)), (0, 2, 2, 2))
+    left = np.arange(24) >= 12
+    lobes = np.where(left, fields[:2].argmax(0) + 1, fields[2:].argmax(0) + 3).astype(np.uint8)
+    join_lobes(lobes, whole=True)
+    assert lobes.all()
+    assert all(ndimage.label(lobes == lobe)[1] <= 1 for lobe in Lobe)
+    assert ((lobes <= 2) == left).all()
+
+
+@pytest.mark.parametrize(("whole", "left_over"), [(True, {0, 3}), (False, {0, 3, 4})])
+def test_a_speck_is_a_lobe_only_where_the_scan_may_have_cut_it(whole, left_over):
+    lobes = np.zeros((12, 12, 12), np.uint8)
+    lobes[:10, :10, :10] = Lobe.RIGHT_UPPER
+    lobes[0, :2, :2] = Lobe.RIGHT_MIDDLE
+    lobes[11, 11, 11] = Lobe.RIGHT_UPPER
+    join_lobes(lobes, whole)
+    assert set(np.unique(lobes)) == left_over
+    assert np.count_nonzero(lobes) == 1000
+
+
+def test_gas_is_dropped_and_a_bulge_is_no_second_lung():
+    sides = np.zeros((20, 20, 30), np.uint8)
+    sides[5:, :, :15] = 2
+    sides[10:12, :5, 15:18] = 1
+    sides[:3, :5, 20:25] = 1
+    assert np.bincount(keep_lungs(sides, voxel_ml=1).ravel())[1:].tolist() == [0, 4530]

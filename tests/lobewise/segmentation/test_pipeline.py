@@ -1,0 +1,127 @@
+"""The shipped networks, on a phantom that they never saw and on a real scan."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import ndimage
+
+from lobewise.anatomy import LEFT_LOBES, Lobe
+from lobewise.errors import DeclinedError
+from lobewise.phantom.chest import make_phantom
+from lobewise.segmentation import networks as loading
+from lobewise.segmentation.pipeline import segment
+from lobewise.segmentation.result import Coverage
+from lobewise.segmentation.slices import segment_slices
+from lobewise.volume.grid import Grid, bounding_box
+from lobewise.volume.model import Volume
+from lobewise.volume.reading import read_volume
+from lobewise.volume.resample import resample_mask
+from tests.support.dicom import head
+from tests.support.environment import DATA, needs_data
+
+
+@pytest.fixture(scope="module")
+def networks():
+    return loading.load_networks()
+
+
+@pytest.fixture(scope="module")
+def phantom():
+    return make_phantom()
+
+
+@pytest.fixture(scope="module")
+def found(phantom, networks):
+    return segment(phantom.volume, networks)
+
+
+def dice(a, b):
+    return 2 * (a & b).sum() / (a.sum() + b.sum())
+
+
+def on_grid(segmentation, grid):
+    return [
+        resample_mask(m, segmentation.image.grid, grid)
+        for m in (segmentation.lobes, segmentation.lesions)
+    ]
+
+
+def test_lobes_and_lesions_match_the_phantom(phantom, found):
+    lobes, lesions = on_grid(found, phantom.volume.grid)
+    assert (found.coverage, found.warnings) == (Coverage.WHOLE, ())
+    assert dice(lobes > 0, phantom.lobes > 0) > 0.95
+    assert min(dice(lobes == lobe, phantom.lobes == lobe) for lobe in Lobe) > 0.85
+    assert dice(lesions > 0, phantom.lesions > 0) > 0.7
+    assert not found.lesions[found.lobes == 0].any()
+    assert [ndimage.label(found.lobes == lobe)[1] for lobe in Lobe] == [1] * 5
+
+
+def test_the_order_of_the_voxels_changes_no_side(phantom, found, networks):
+    turned = (slice(None, None, -1),) * 3
+    volume = Volume(phantom.volume.hu[turned], phantom.volume.grid.crop(turned))
+    again = segment(volume, networks)
+    assert min(dice(again.lobes == lobe, found.lobes == lobe) for lobe in Lobe) > 0.99
+
+
+def test_a_cpu_without_bfloat16_agrees(phantom, found, monkeypatch):
+    monkeypatch.setattr(loading, "fast_dtype", lambda device: torch.float32)
+    lobes, lesions = on_grid(
+        segment(phantom.volume, loading.load_networks(device="cpu")), found.image.grid
+    )
+    assert min(dice(lobes == lobe, found.lobes == lobe) for lobe in Lobe) > 0.98
+    assert dice(lesions > 0, found.lesions > 0) > 0.97
+
+
+def cut(phantom, keep_from, keep_to):
+    """The slices that hold the given shares of the lungs' volume, counted from the base."""
+    share = np.count_nonzero(phantom.lobes, axis=(1, 2)).cumsum() / np.count_nonzero(phantom.lobes)
+    box = (slice(*np.searchsorted(share, (keep_from, keep_to))), slice(None), slice(None))
+    return Volume(phantom.volume.hu[box], phantom.volume.grid.crop(box))
+
+
+@pytest.mark.parametrize(
+    ("kept", "coverage", "end"),
+    [((0.02, 2), Coverage.SLIVER_MISSING, "base"), ((0, 0.67), Coverage.PARTIAL, "top")],
+)
+def test_lungs_that_are_cut_off_say_where(phantom, networks, kept, coverage, end):
+    result = segment(cut(phantom, *kept), networks)
+    assert result.coverage is coverage
+    assert f"at the {end}" in result.warnings[0]
+
+
+def test_an_abdomen_and_a_head_are_declined(phantom, networks):
+    with pytest.raises(DeclinedError, match="only the lowest"):
+        segment(cut(phantom, 0, 0.2), networks)
+    with pytest.raises(DeclinedError, match="no lungs"):
+        segment(head(), networks)
+
+
+def test_a_removed_lung_is_not_invented(phantom, networks):
+    hu = phantom.volume.hu.copy()
+    hu[ndimage.binary_dilation(np.isin(phantom.lobes, LEFT_LOBES), iterations=2)] = 20
+    result = segment(Volume(hu, phantom.volume.grid), networks)
+    assert not np.isin(result.lobes, LEFT_LOBES).any()
+    assert any("No left lung" in warning for warning in result.warnings)
+
+
+def test_lungs_of_an_implausible_size_are_flagged(phantom, networks):
+    grid = phantom.volume.grid
+    small = Volume(phantom.volume.hu, Grid.from_spacing(grid.shape_zyx, grid.spacing_xyz_mm * 0.6))
+    assert any("implausible" in warning for warning in segment(small, networks).warnings)
+
+
+def test_a_single_slice_gets_sides_and_lesions(phantom, networks):
+    z = np.count_nonzero(phantom.lesions, axis=(1, 2)).argmax()
+    sides, lesions = segment_slices(phantom.volume.hu[z : z + 1], 1.35, networks)
+    assert dice(sides[0] == 1, np.isin(phantom.lobes[z], LEFT_LOBES)) > 0.9
+    assert dice(lesions[0] > 0, phantom.lesions[z] > 0) > 0.6
+
+
+@needs_data
+def test_a_real_covid_scan_has_five_lobes_and_no_stomach(networks):
+    result = segment(read_volume(DATA / "dicom" / "covid-chest"), networks)
+    assert result.coverage is Coverage.WHOLE
+    assert min(np.count_nonzero(result.lobes == lobe) for lobe in Lobe) > 150_000
+    assert 0.05 < np.count_nonzero(result.lesions) / np.count_nonzero(result.lobes) < 0.35
+    # Its gas-filled stomach reaches down to the first slice, at z = -21 mm.
+    assert result.image.grid.crop(bounding_box(result.lobes)).bounds_mm()[0][2] > 0
