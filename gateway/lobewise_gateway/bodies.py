@@ -1,11 +1,12 @@
 """Request bodies. Routes read them through these, so only after the caller has been let in."""
 
-import json
 from collections.abc import AsyncIterator, Mapping
 from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request
 
+from lobewise.diagnosis.json_input import parse_json_object
+from lobewise.errors import DeclinedError
 from lobewise.signs import Kind, Term
 
 MAX_JSON_BYTES = 64 * 1024
@@ -27,16 +28,12 @@ async def chunks(request: Request, limit_bytes: int) -> AsyncIterator[bytes]:
 async def read_object(request: Request) -> dict[str, Any]:
     content = b"".join([chunk async for chunk in chunks(request, MAX_JSON_BYTES)])
     try:
-        pairs = json.loads(content, object_pairs_hook=tuple)
-    except RecursionError:
-        raise HTTPException(400, "the body is nested too deeply") from None
-    except ValueError as error:
-        raise HTTPException(400, f"the body is not valid JSON: {error}") from None
-    if not isinstance(pairs, tuple) or any(isinstance(value, tuple | list) for _, value in pairs):
-        raise HTTPException(400, 'the body must be one flat object, as in {"halo": true}')
-    if len({name for name, _ in pairs}) < len(set(pairs)):
-        raise HTTPException(400, "a name is given twice, with different values")
-    return dict(pairs)
+        document = parse_json_object(content, "The body")
+    except DeclinedError as error:
+        raise HTTPException(400, str(error)) from None
+    if any(isinstance(value, dict | list) for value in document.values()):
+        raise HTTPException(400, 'the body must be flat, as in {"halo": true}')
+    return document
 
 
 FlatObject = Annotated[dict[str, Any], Depends(read_object)]
@@ -49,7 +46,7 @@ def takes(schema: dict[str, Any], *media_types: str) -> dict[str, Any]:
 
 
 def answers_schema(terms: Mapping[str, Term]) -> dict[str, Any]:
-    """Only the canonical names and values are listed, though other usual spellings are taken."""
+    """Only the canonical names are listed, though their usual spellings are taken too."""
     return {
         "type": "object",
         "description": "Null makes a value unknown. What is left out stays as it was.",
@@ -65,4 +62,7 @@ def _term_schema(term: Term) -> dict[str, Any]:
     elif term.limits:
         kind = "integer" if term.whole else "number"
         schema = {"type": [kind, "null"], "minimum": term.limits[0], "maximum": term.limits[1]}
-    return schema | {"description": f"{term.label}, {term.unit}" if term.unit else term.label}
+    spelt = {"type": "string", "description": 'As people type it, such as "Yes" or "91".'}
+    as_digit = [{"enum": [0, 1]}] if term.kind is Kind.FLAG else []
+    label = f"{term.label}, {term.unit}" if term.unit else term.label
+    return {"description": label, "anyOf": [schema, *as_digit, spelt]}

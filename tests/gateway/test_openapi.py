@@ -24,6 +24,7 @@ def test_the_api_does_what_its_openapi_document_says(gateway, tmp_path):
         cwd=tmp_path,
         capture_output=True,
         text=True,
+        errors="replace",
     )
     assert result.returncode == 0, result.stdout + result.stderr
 
