@@ -37,7 +37,7 @@ def _expire_with_callees(compiled: Any) -> Any:
     """
     if not numba.extending.is_jitted(compiled):  # NUMBA_DISABLE_JIT
         return compiled
-    module, index = compiled.__module__, compiled._cache._cache_file
+    module, index = compiled.__module__, vars(compiled)["_cache"]._cache_file
     callees = filter(numba.extending.is_jitted, compiled.py_func.__globals__.values())
     imported = sorted({callee.__module__ for callee in callees} - {module})
     _stamps[module] = index._source_stamp = (index._source_stamp, *map(_stamps.get, imported))

@@ -51,7 +51,10 @@ class Peer:
         request = {"params": params}
         for role, content in (("image", image), ("mask", mask)):
             request[role] = str(Path(self.folder.name, f"{role}.mha"))
-            sitk.WriteImage(content, request[role])
+            bare = sitk.Image(content)  # MetaImage warns of each NIfTI field that it cannot hold.
+            for key in bare.GetMetaDataKeys():
+                bare.EraseMetaData(key)
+            sitk.WriteImage(bare, request[role])
         print(json.dumps(request), file=self.process.stdin, flush=True)
         answer = json.loads(self.process.stdout.readline() or '{"error": "the peer died"}')
         if "error" in answer:
