@@ -1,7 +1,7 @@
 """100 studies from 8 senders while 50 clients poll, on Redis and PostgreSQL with two workers.
 
-The studies are phantoms of 5 mm slices, so that the run stays short. Analysis works at 1 mm
-whatever it is sent, and benchmarks/study.py times it on real series.
+The studies are phantoms of 5 mm slices, half of them with clear lungs, so that the run stays short.
+Real series take longer to read and to write out: benchmarks/study.py times those.
 """
 
 import argparse
@@ -127,7 +127,7 @@ def run(service: Service, studies: dict[str, Path], limit_s: float) -> None:
 def print_projection(per_core_hour: float) -> None:
     peaks = [round(HOSPITALS * daily * BUSIEST_HOUR_SHARE) for daily in STUDIES_A_DAY]
     print_table(
-        f"A projection for {HOSPITALS} hospitals, not a measurement",
+        f"A projection for {HOSPITALS} hospitals at this run's rate, not a measurement",
         ["Chest CTs a hospital a day", "Studies in the busiest hour", "Cores"],
         [
             [daily, peak, int(peak / UTILISATION / per_core_hour) + 1]

@@ -81,6 +81,9 @@ class Service:
             return self.http.get("/readyz").status_code == 200 and is_listening(self.dicom_port)
         return False
 
+    def errors(self) -> list[str]:
+        return [line for line in self.log.read_text().splitlines() if '"level": "error"' in line]
+
     def family(self) -> list[psutil.Process]:
         parents = [psutil.Process(each.pid) for each in self.processes if each.poll() is None]
         return parents + [child for each in parents for child in each.children(recursive=True)]
@@ -134,8 +137,14 @@ class Service:
     def wait_for(self, uid: str, *statuses: str, timeout_s: float = 240) -> dict:
         def reached() -> dict | None:
             study = self.study(uid)
-            assert "failed" in statuses or study.get("status") != "failed", self.log.read_text()
-            return study if study.get("status") in statuses else None
+            assert "failed" in statuses or study.get("status") != "failed", self.errors()
+            if study.get("status") in statuses:
+                return study
+            # A long poll spares the cores, and returns early if the study settles.
+            if study and not set(statuses) & {"queued", "running"}:
+                with suppress(httpx.TransportError):
+                    self.http.get(f"/api/v1/studies/{uid}/report", params={"wait": 1})
+            return None
 
         return wait_until(reached, timeout_s)
 
