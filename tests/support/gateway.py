@@ -2,8 +2,8 @@
 
 import threading
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Self
 from uuid import uuid4
 
@@ -11,7 +11,6 @@ import httpx
 from pydicom.uid import generate_uid
 from sqlalchemy import select
 
-from lobewise.diagnosis.loading import load_diagnosis_models
 from lobewise.phantom.series import make_datasets
 from lobewise.segmentation.result import Segmentation
 from lobewise.volume.dicom import load_series
@@ -112,13 +111,19 @@ def analysed(store, segmentation: Segmentation, files=None, **attributes) -> str
     return uid
 
 
+@cache
+def models_from(folder: Path | None):
+    from lobewise.analysis import load_models
+
+    return load_models(diagnosis_dir=folder, device="cpu")
+
+
 def work(store, uid: str, segmentation: Segmentation) -> None:
-    """All that a worker does with a waiting study, but for running the networks."""
-    from lobewise.analysis import Models, correct, measure
+    """All that a worker does with a waiting study, but for segmenting it."""
+    from lobewise.analysis import correct, measure
     from lobewise_worker.job import publish, read_readers_mask
 
-    networks = SimpleNamespace(versions={}, device="cpu")
-    models = Models(networks, load_diagnosis_models(store.settings.models_dir))
+    models = models_from(store.settings.models_dir)
     stores.age(store, uid, stores.QUIET_S)
     job = stores.start_job(store)
     volume = load_series(job.headers, job.warnings)

@@ -42,4 +42,4 @@ def export(
         except OSError as error:
             raise DeclinedError(f"{error.filename or out}: {error.strerror}") from None
     counts = ", ".join(f"{count} {outcome}" for outcome, count in summary.outcomes.most_common())
-    print(f"Wrote {summary.outcomes.total()} patients to {out}: {counts}")
+    print(f"Wrote {out}. Patients: {counts}")

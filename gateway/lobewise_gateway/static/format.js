@@ -24,7 +24,7 @@ export function number(value, digits = 0, signDisplay = "auto") {
   return value == null ? NONE : value.toLocaleString([], options);
 }
 
-export const millilitres = (value) => number(value, value > 0 && value < 10 ? 1 : 0);
+export const millilitres = (value) => number(value, value >= 0.05 && value < 10 ? 1 : 0);
 export const percent = (value) => (value == null ? NONE : `${number(value, 1)}%`);
 
 /** No model here can be certain, so rounding never shows 0% or 100%. */

@@ -43,29 +43,37 @@ function terms(score) {
   return h(".terms", heading, score.terms.toSorted((a, b) => b.share - a.share).map(row));
 }
 
-function grounds({ cohort, validation, notes, path, radscore }) {
-  const interval = validation?.auc_interval?.map((auc) => number(auc, 2)).join(" to ");
-  const auc = validation?.auc != null && `AUC ${number(validation.auc, 2)}${interval ? ` (${interval})` : ""}`;
+function grounds({ cohort, validation, notes, path }) {
   const lines = [
-    radscore != null && `Radscore ${number(radscore, 2)}`,
     path.join(" → "),
     ...notes,
     cohort && `Fitted on: ${cohort}`,
-    joined(auc, validation?.method),
+    validation?.method,
     ...(validation?.notes ?? []),
   ];
   return lines.map((line) => line && h("p.muted.small", line));
 }
 
+/** What must be read with the probability, and so is never folded away. */
+function essentials({ radscore, validation, prevalence }) {
+  const interval = validation?.auc_interval?.map((auc) => number(auc, 2)).join(" to ");
+  return [
+    radscore != null && `Radscore ${number(radscore, 2)}`,
+    validation?.auc != null && `AUC ${number(validation.auc, 2)}${interval ? ` (${interval})` : ""}`,
+    prevalence != null && `At ${Number((100 * prevalence).toPrecision(2))}% prevalence`,
+  ];
+}
+
 function entry(name, score) {
   const title = h("span", VOCABULARY.score_titles[name]);
   const open = score.range && chance(score.range[0]) !== chance(score.range[1]);
+  const ask = open && score.ask_next && `Check ${midSentence(labelOf(score.ask_next))}`;
   const summary = [
     h(".line", title, open && h("span.muted.small", score.range.map(chance).join(" to ")), h("strong", chance(score.probability))),
     gauge(score),
     score.verdict && h("p.verdict", `Favours ${score.verdict}`),
     score.outside_range.length > 0 && h("p.caution.small", "Far outside the fitted range: unreliable."),
-    open && score.ask_next && h("p.muted.small", `Narrows most with: ${midSentence(labelOf(score.ask_next))}`),
+    h("p.muted.small", joined(...essentials(score), ask)),
   ];
   return h(".score", { "data-score": name }, fold(name, summary, score.terms.length > 0 && terms(score), grounds(score)));
 }
