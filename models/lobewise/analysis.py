@@ -107,7 +107,7 @@ def correct(
 ) -> Analysis:
     """Measure a reader's lesion mask, on any grid, in the place of the network's."""
     corrected = replace_lesions(segmentation, mask, grid)
-    return measure(volume, corrected, models, timings_s, mask_corrected=True)
+    return measure(volume, corrected, models, timings_s, uncorrected=segmentation.lesions)
 
 
 def measure(
@@ -115,9 +115,13 @@ def measure(
     segmentation: Segmentation,
     models: Models,
     timings_s: Mapping[str, float] | None = None,
-    mask_corrected: bool = False,
+    uncorrected: Mask | None = None,
 ) -> Analysis:
-    """Everything after segmentation. `timings_s` holds the stages that came before."""
+    """Everything after segmentation.
+
+    `timings_s` holds the stages that came before, and `uncorrected` the network's lesion mask if a
+    reader has replaced it.
+    """
     timings_s = dict(timings_s or {})
     source = volume.source
     identity = source.identity if source else Identity()
@@ -135,7 +139,7 @@ def measure(
         with timed(timings_s, "texture"):
             texture_slices = contourlet_rows(segmentation)
             features |= mean_row(texture_slices, TEXTURE_NAMES)
-            features |= slice_profile(volume, segmentation)
+            features |= slice_profile(volume, segmentation, models.networks, uncorrected)
 
     with timed(timings_s, "scores"):
         clinical = clinical_values(patient, ReaderInput())
@@ -165,7 +169,7 @@ def measure(
             device=models.networks.device,
             spacing_mm=segmentation.image.grid.spacing_xyz_mm[0],
             smoothing_sigma_mm=SIGMA_MM,
-            mask_corrected=mask_corrected,
+            mask_corrected=uncorrected is not None,
             timings_s=timings_s,
         ),
     )

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
-from lobewise.profiles.pictures import SIDE, WINDOW_HU, Picture
+from lobewise.profiles.pictures import MUSCLE_HU, SIDE, WINDOW_HU, Picture
 
 POSITIVE, NEGATIVE = "COVID-19", "other pneumonia"
 LABELS = {"covid19": POSITIVE, "other_pneumonia": NEGATIVE}
-AIR_HU, FAT_HU, MUSCLE_HU = -1000, -90, 40
+AIR_HU, FAT_HU = -1000, -90
 WHITE = 253  # Shrinking leaves a saturated area a level or two below 255.
 MIN_BOX_PX = 200
 

@@ -17,7 +17,7 @@ CORNER_PX = 12
 def measure_controls(scans: Sequence[Scan]) -> pd.DataFrame:
     """By patient: a cross-validated score from the corners alone, the body box and the window."""
     positive = [scan.label == POSITIVE for scan in scans]
-    corner_score = cross_val_predict(
+    image_corners = cross_val_predict(
         make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
         [_corner_statistics(scan) for scan in scans],
         positive,
@@ -27,7 +27,7 @@ def measure_controls(scans: Sequence[Scan]) -> pd.DataFrame:
     width, height = np.transpose([np.median(scan.boxes, axis=0) for scan in scans])
     return pd.DataFrame(
         {
-            "corner_score": corner_score,
+            "image_corners": image_corners,
             "body_width": width,
             "body_height": height,
             "narrow_window": [has_narrow_window(scan) for scan in scans],

@@ -13,7 +13,7 @@ from recipes.reference_models.cohort import POSITIVE
 
 MODELS = ("combined", "radiomics_only", "signs_only", "texture_forest")
 COHORT = "CC-CCII coarse slices, with model-labelled lesions and signs"
-CONTROLS = ("corner_score", "body_width", "body_height")
+CONTROLS = ("image_corners", "body_width", "body_height")
 NEVER_INPUTS = (*CONTROLS, "clear_lung_hu", "narrow_window")
 
 Validation = dict[str, dict[str, Any]]

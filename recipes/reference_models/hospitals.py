@@ -63,7 +63,7 @@ def read_scan(group: str, path: Path, networks: Networks) -> Outside:
         return Outside(group, name, 0, {}, {})
     findings = read_findings(segmentation, volume.grid, describe_series(volume).slice_thickness_mm)
     scored = findings.lesions and segmentation.coverage is not Coverage.PARTIAL
-    features = slice_profile(volume, segmentation) if scored else {}
+    features = slice_profile(volume, segmentation, networks) if scored else {}
     return Outside(group, name, findings.lungs.lesion_ml, findings.signs, features)
 
 

@@ -1,32 +1,26 @@
 """From the published pictures to the table that `lobewise fit` reads."""
 
-from collections.abc import Sequence
-
 import numpy as np
-from numpy.typing import NDArray
-from scipy import ndimage
 
 from lobewise.anatomy import Lobe
 from lobewise.findings.reading import read_findings
-from lobewise.profiles.pictures import PIXEL_MM, SLAB_MM, WINDOW_HU, Plane, standardise
+from lobewise.profiles.pictures import PIXEL_MM, SLAB_MM, segment_pictures, standardise
 from lobewise.profiles.study import picture_rows
 from lobewise.segmentation.networks import Networks
 from lobewise.segmentation.result import Coverage, Segmentation
-from lobewise.segmentation.slices import segment_slices
 from lobewise.signs import Value
 from lobewise.volume.grid import AIR_HU, Grid, Mask
 from lobewise.volume.model import Volume
 from lobewise.volume.resample import resample_mask
-from recipes.reference_models.cohort import MUSCLE_HU, Scan
+from recipes.reference_models.cohort import Scan
 
 # A few slices show no lobes, no height, no volume and, at this resolution, no fine detail.
 SLICE_SIGNS = ("ground_glass", "consolidation", "predominant_pattern", "distribution", "bilateral")
-RAMP_HU = 50
 
 
 def describe_scan(scan: Scan, networks: Networks) -> list[dict[str, Value]]:
     """A row for each chosen slice, or none if the network finds no lesion."""
-    planes = stack(standardise(scan.pictures()))
+    planes = standardise(scan.pictures())
     lungs, lesions = segment_pictures(planes, networks)
     features = picture_rows(planes, lesions)
     if not features:
@@ -40,33 +34,6 @@ def describe_scan(scan: Scan, networks: Networks) -> list[dict[str, Value]]:
     }
     signs = slice_signs(lungs, lesions)
     return [patient | signs | row for row in features]
-
-
-def stack(planes: Sequence[Plane]) -> Plane:
-    """Pictures of unequal size, each centred in air."""
-    shape = np.max([plane.shape for plane in planes], axis=0) + 8
-    stacked = np.full((len(planes), *shape), WINDOW_HU[0], np.float32)
-    for target, plane in zip(stacked, planes, strict=True):
-        top, left = (shape - plane.shape) // 2
-        target[top : top + plane.shape[0], left : left + plane.shape[1]] = plane
-    return stacked
-
-
-def segment_pictures(planes: Plane, networks: Networks) -> tuple[Mask, Mask]:
-    """Lungs and lesions. To the network, the white of the narrow window must look like tissue."""
-    low, high = WINDOW_HU
-    hu = np.interp(planes, [low, high - RAMP_HU, high], [low, high - RAMP_HU, MUSCLE_HU])
-    lungs, lesions = segment_slices(hu, PIXEL_MM, networks)
-    # The table and the bedding tell one hospital from another, so no mask may stray onto them.
-    body = np.stack([_within_body(plane > high - RAMP_HU) for plane in planes])
-    return lungs * body, lesions * body
-
-
-def _within_body(tissue: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """The pixels with the body both in front of them and behind."""
-    labels, _ = ndimage.label(tissue)
-    body = labels == np.bincount(labels[tissue], minlength=1).argmax()
-    return np.logical_or.accumulate(body) & np.logical_or.accumulate(body[::-1])[::-1]
 
 
 def slice_signs(lungs: Mask, lesions: Mask) -> dict[str, Value]:

@@ -9,13 +9,22 @@ from scipy import ndimage
 
 from lobewise.findings.levels import areas, largest_levels
 from lobewise.profiles.names import SLICE_FEATURES, SLICE_PREFIX
-from lobewise.profiles.pictures import PIXEL_MM, SLAB_MM, Plane, standardise, take_picture
+from lobewise.profiles.pictures import (
+    PIXEL_MM,
+    SLAB_MM,
+    Plane,
+    locate,
+    segment_pictures,
+    standardise,
+    take_picture,
+)
 from lobewise.profiles.smoothing import smooth
 from lobewise.radiomics import extract_arrays
 from lobewise.radiomics.contourlet import texture_features
 from lobewise.radiomics.names import IMAGE_CLASSES
+from lobewise.segmentation.networks import Networks
 from lobewise.segmentation.result import Segmentation
-from lobewise.volume.grid import Grid, Mask, bounding_box
+from lobewise.volume.grid import Mask, bounding_box
 from lobewise.volume.model import Volume
 from lobewise.volume.resample import resample_mask
 
@@ -43,30 +52,41 @@ def contourlet_rows(segmentation: Segmentation) -> list[Features]:
     ]
 
 
-def slice_profile(volume: Volume, segmentation: Segmentation) -> Features:
-    """The reference models' features, after bringing the study down to their pictures' quality."""
+def slice_profile(
+    volume: Volume, segmentation: Segmentation, networks: Networks, uncorrected: Mask | None = None
+) -> Features:
+    """The reference models' features, after bringing the study down to their pictures' quality.
+
+    The pictures are segmented again, as the cohort's were: the tighter 3D masks would shift some
+    features by over a standard deviation. `uncorrected` is the mask that a reader replaced.
+    """
     chest = segmentation.image.grid
-    pictures, boxes = [], []
-    for z in choose_slices(segmentation.lesions, SLICES_APART_MM):
-        lungs = chest.crop((slice(z, z + 1), *bounding_box(segmentation.lobes[z])))
-        picture, box = take_picture(volume, lungs)
-        pictures.append(picture)
-        boxes.append(box)
-    planes = standardise(pictures) if pictures else []
-    masks = [
-        resample_mask(segmentation.lesions, chest, _pixels_of(plane, box))[0]
-        for plane, box in zip(planes, boxes, strict=True)
+    taken = [
+        take_picture(volume, chest.crop((slice(z, z + 1), *bounding_box(segmentation.lobes[z]))))
+        for z in choose_slices(segmentation.lesions, SLICES_APART_MM)
     ]
-    return mean_row(picture_rows(planes, masks), SLICE_FEATURES)
+    if not taken:
+        return mean_row([], SLICE_FEATURES)
+    pictures, boxes = zip(*taken, strict=True)
+    planes = standardise(pictures)
+    lesions = segment_pictures(planes, networks)[1]
+    if uncorrected is not None:
+        for found, grid in zip(lesions, locate(pictures, boxes), strict=True):
+            old, new = (
+                resample_mask(m, chest, grid)[0] for m in (uncorrected, segmentation.lesions)
+            )
+            _follow_reader(found, old, new)
+    return mean_row(picture_rows(planes, lesions), SLICE_FEATURES)
 
 
-def _pixels_of(plane: Plane, box: Grid) -> Grid:
-    """Where a standardised picture's pixels truly lie."""
-    low, high = box.bounds_mm()
-    return Grid.from_bounds(low, high, (high - low) / (*plane.shape[::-1], 1))
+def _follow_reader(found: Mask, old: Mask, new: Mask) -> None:
+    """Take out what the reader removed, with a rim of 5 mm, and put in what the reader added."""
+    near_old, near_new = (ndimage.maximum_filter(mask, 5) != 0 for mask in (old, new))
+    found[near_old & ~near_new] = 0
+    np.copyto(found, new, where=(new != 0) & (old == 0))
 
 
-def picture_rows(planes: Sequence[Plane], lesions: Sequence[Mask]) -> list[Features]:
+def picture_rows(planes: Plane, lesions: Mask) -> list[Features]:
     """The slice profile of each chosen standardised picture. Only lesion pixels are read."""
     rows = []
     for n in choose_slices(lesions, apart=1):
@@ -76,7 +96,7 @@ def picture_rows(planes: Sequence[Plane], lesions: Sequence[Mask]) -> list[Featu
     return rows
 
 
-def choose_slices(lesions: Sequence[Mask] | Mask, apart: int) -> list[int]:
+def choose_slices(lesions: Mask, apart: int) -> list[int]:
     """The two slices with the most lesion, and up to three more with half as much as the first."""
     sizes = areas(lesions)
     levels = largest_levels(sizes, MOST_SLICES, apart, MIN_SLICE_PIXELS)

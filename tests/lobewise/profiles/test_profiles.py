@@ -1,18 +1,22 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import ndimage
 
+from lobewise.anatomy import Lobe
 from lobewise.profiles.names import SLICE_FEATURES
-from lobewise.profiles.pictures import SIDE, WINDOW_HU, Picture, standardise, take_picture
+from lobewise.profiles.pictures import SIDE, WINDOW_HU, Picture, locate, standardise, take_picture
 from lobewise.profiles.smoothing import SIGMA_MM, smooth
 from lobewise.profiles.study import choose_slices, picture_rows, slice_profile
 from lobewise.profiles.table import read_features, write_features
+from lobewise.segmentation.networks import load_networks
 from lobewise.volume.grid import Grid
 from lobewise.volume.model import Volume
-from lobewise.volume.resample import resample_averaged
-from tests.support.chests import Chest
+from lobewise.volume.resample import resample_averaged, resample_linear
+from tests.support import dicom
+from tests.support.chests import Chest, true_segmentation
 
 
 @pytest.mark.parametrize("shape", [(7, 9, 11), (1, 5, 4), (3, 1, 1)])
@@ -58,7 +62,7 @@ def test_a_picture_is_the_body_without_the_table():
 def test_standardising_restores_the_aspect_and_hides_the_window():
     hu = np.tile(np.linspace(-1100, 100, SIDE, dtype=np.float32), (SIDE, 1))
     (wide,), (narrow,) = (standardise([Picture(hu.clip(max=top), 400, 200)]) for top in (50, -200))
-    assert wide.shape == (68, 136)
+    assert wide.shape == (68 + 8, 136 + 8)
     assert np.array_equal(wide, narrow)
     assert (wide.min(), wide.max()) == WINDOW_HU
 
@@ -73,26 +77,58 @@ def test_the_slice_profile_reads_lesion_pixels_only():
     assert set(rows[0]) == set(SLICE_FEATURES)
 
 
-def test_the_slice_profile_hardly_depends_on_how_the_scan_was_stored():
-    chest = Chest().ball((55, 20, 45), 30)
-    texture = ndimage.gaussian_filter(np.random.default_rng(0).standard_normal(chest.hu.shape), 3)
-    chest.hu += (80 / texture.std() * texture * (chest.lesions != 0)).astype(np.float32)
-    segmentation = chest.segmentation()
-    prone = Grid.from_spacing((37, 400, 400), (-0.7, -0.7, 2.5), (140, 140, 0))
-    stored = Volume(resample_averaged(chest.hu, chest.grid, prone), prone)
-    thin, thick = (slice_profile(volume, segmentation) for volume in (segmentation.image, stored))
-    for name in ("firstorder_Mean", "firstorder_Entropy", "glcm_Correlation", "glcm_Id"):
-        assert thick[f"slice_original_{name}"] == pytest.approx(
-            thin[f"slice_original_{name}"], 0.05
-        )
-    levels = choose_slices(chest.lesions, 10)
-    true_hu = np.mean([np.median(chest.hu[z][chest.lesions[z] != 0]) for z in levels])
-    assert thin["slice_original_firstorder_Median"] == pytest.approx(true_hu, abs=20)
+def test_located_pixels_show_the_anatomy_that_lies_there():
+    chest = Chest().ball((55, 20, 45), 20)
+    chest.hu[60:, :, :15] = 40  # An arm, so that the boxes differ.
+    volume = Volume(chest.hu, chest.grid)
+    lungs = (chest.grid.crop(np.s_[z : z + 1, 30:210, 30:210]) for z in (45, 70))
+    pictures, boxes = zip(*(take_picture(volume, box) for box in lungs), strict=True)
+    for plane, grid in zip(standardise(pictures), locate(pictures, boxes), strict=True):
+        true_hu = resample_linear(chest.hu.clip(*WINDOW_HU), chest.grid, grid, WINDOW_HU[0])[0]
+        assert np.corrcoef(plane.ravel(), true_hu.ravel())[0, 1] > 0.98
 
 
-def test_a_lesion_too_small_for_a_picture_gives_no_numbers():
-    segmentation = Chest().ball((60, 0, 60), 3).segmentation()
-    features = slice_profile(segmentation.image, segmentation)
+@pytest.fixture(scope="module")
+def networks():
+    return load_networks()
+
+
+@pytest.fixture(scope="module")
+def phantom():
+    return dicom.phantom((1.4, 1.3, 2.0))
+
+
+def test_the_slice_profile_hardly_depends_on_how_the_scan_was_stored(phantom, networks):
+    volume, segmentation = phantom.volume, true_segmentation(phantom)
+    low, high = volume.grid.bounds_mm()
+    prone = Grid.from_spacing((80, 300, 370), (-1, -1, 4), (high[0], high[1], low[2] + 2))
+    stored = Volume(resample_averaged(volume.hu, volume.grid, prone), prone)
+    thin, thick = (slice_profile(v, segmentation, networks) for v in (volume, stored))
+    for feature in ("firstorder_Mean", "firstorder_Entropy", "glcm_Correlation", "glcm_Id"):
+        name = f"slice_original_{feature}"
+        assert thick[name] == pytest.approx(thin[name], rel=0.1)
+
+
+def test_the_slice_profile_follows_a_readers_mask(phantom, networks):
+    whole = true_segmentation(phantom)
+    every_lesion = whole.lesions
+    left = replace(whole, lesions=every_lesion * (whole.lobes <= Lobe.LEFT_LOWER))
+
+    def energy(segmentation, uncorrected):
+        """It grows with the number of pixels."""
+        features = slice_profile(phantom.volume, segmentation, networks, uncorrected)
+        return features["slice_original_firstorder_Energy"]
+
+    assert energy(whole, every_lesion) == energy(whole, None)
+    assert energy(left, every_lesion) < 0.8 * energy(left, None)
+    assert energy(replace(whole, lesions=whole.lobes.clip(0, 1)), every_lesion) > 2 * energy(
+        whole, None
+    )
+
+
+def test_a_lesion_too_small_for_a_picture_gives_no_numbers(networks):
+    segmentation = Chest().ball((60, 0, 60), 2).segmentation()
+    features = slice_profile(segmentation.image, segmentation, networks)
     assert tuple(features) == SLICE_FEATURES
     assert all(map(math.isnan, features.values()))
 

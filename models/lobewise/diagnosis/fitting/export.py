@@ -165,7 +165,7 @@ def describe_validation(model: Validated, options: FitOptions) -> str:
     if model.confounding:
         matched = options.control_by is ControlBy.MATCHING
         how = "on pairs matched by" if matched else "within strata of"
-        method += f", {how} {', '.join(model.cohort.controls)}"
+        method += f", {how} {', '.join(model.cohort.controls).replace('_', ' ')}"
     return method + "."
 
 
