@@ -51,7 +51,7 @@ def write_new_study(slices: list[Dataset], folder: Path) -> Path:
     for number, each in enumerate(slices):
         each.StudyInstanceUID, each.SeriesInstanceUID = study, series
         each.SOPInstanceUID = each.file_meta.MediaStorageSOPInstanceUID = generate_uid()
-        each.save_as(folder / f"{number:04}.dcm")
+        each.save_as(folder / f"{number:04}.dcm", enforce_file_format=True)
     return folder
 
 
