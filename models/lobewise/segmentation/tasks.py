@@ -89,7 +89,7 @@ def windows(hu: Tensor) -> Tensor:
 
 
 def lung_centres(sides: Mask) -> NDArray[np.float64]:
-    """The (z, y, x) index of the centre of the left lung, and of the right. Zero if it is absent."""
+    """The (z, y, x) centre of the left lung, and of the right. Zero for an absent one."""
     centres = np.zeros((2, 3))
     for centre, side in zip(centres, (LEFT, RIGHT), strict=True):
         voxels = np.argwhere(sides[::3, ::3, ::3] == side)

@@ -101,17 +101,19 @@ def measure(comparison: Comparison) -> Measures:
 def _surface_distances(
     true: Flags, predicted: Flags, known: Flags, grid: Grid
 ) -> NDArray[np.float64]:
-    """From each surface to the other. An edge of the labelled region or the scan is no surface."""
+    """From each surface to the other. Only points well within the labelled region count."""
     box = bounding_box(true | predicted, margin=1)
     inner = ndimage.binary_erosion(known[box], border_value=1)
-    points = [
-        np.argwhere(mask & ~ndimage.binary_erosion(mask, border_value=1) & inner)
-        * grid.spacing_xyz_mm[::-1]
-        for mask in (true[box], predicted[box])
-    ]
-    if not all(len(surface) for surface in points):
+    surfaces = [m & ~ndimage.binary_erosion(m, border_value=1) for m in (true[box], predicted[box])]
+    if not all(surface.any() for surface in surfaces):
         return np.empty(0)
-    return np.concatenate([KDTree(a).query(b)[0] for a, b in (points, points[::-1])])
+    spacing = grid.spacing_xyz_mm[::-1]
+    return np.concatenate(
+        [
+            KDTree(np.argwhere(to) * spacing).query(np.argwhere(start & inner) * spacing)[0]
+            for start, to in (surfaces, surfaces[::-1])
+        ]
+    )
 
 
 def draw_overlay(comparison: Comparison, path: Path) -> None:
