@@ -9,9 +9,11 @@ which gives borders at the input's resolution for almost no extra work.
 from collections.abc import Sequence
 from copy import deepcopy
 from math import prod
+from typing import Any
 
 import torch
-from monai.networks.blocks import Convolution, DenseBlock
+from monai.networks.blocks.convolutions import Convolution
+from monai.networks.blocks.denseblock import DenseBlock
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.fusion import fuse_conv_bn_eval
@@ -110,7 +112,8 @@ class DenseVNet(nn.Module):
     def for_inference(self) -> "DenseVNet":
         """A copy with batch normalisation folded into the convolutions."""
         fused = deepcopy(self).eval().requires_grad_(False)
-        for block in [m for m in fused.modules() if isinstance(m, Convolution)]:
+        blocks: list[Any] = [m for m in fused.modules() if isinstance(m, Convolution)]
+        for block in blocks:
             block.conv = fuse_conv_bn_eval(block.conv, block.adn.N)
             block.adn = block.adn.A
         return fused

@@ -41,7 +41,7 @@ def resample_mask(mask: Mask, source: Grid, target: Grid) -> Mask:
 
 
 def _index_map(source: Grid, target: Grid) -> NDArray[np.float64]:
-    return np.linalg.solve(source.affine, target.affine)
+    return np.linalg.solve(source.affine, target.affine).astype(np.float64)
 
 
 @kernel(inline="always")

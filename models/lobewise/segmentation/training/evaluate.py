@@ -9,7 +9,7 @@ from PIL import Image
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES
+from lobewise.anatomy import LEFT_LOBES, Lobe
 from lobewise.errors import DeclinedError
 from lobewise.segmentation.networks import Networks
 from lobewise.segmentation.pipeline import segment
@@ -26,6 +26,9 @@ _COLOURS = np.array(
     [(0, 0, 0), (60, 160, 255), (255, 200, 0), (255, 60, 60), (60, 220, 120), (200, 90, 255)]
 )
 _PICTURE_PX = 400
+_SIDE_OF_LOBE = np.array([0, *(LEFT if lobe in LEFT_LOBES else RIGHT for lobe in Lobe)], np.uint8)
+# A label that allows several classes is drawn as its last, unless it allows background.
+_DRAWN_CLASS = np.array([0 if n & 1 else (n >> 1).bit_length() for n in range(256)], np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +64,7 @@ def compare(volume: Volume, bits: Mask, task: Task, networks: Networks) -> Compa
     elif task is LOBES:
         classes = found.lobes
     else:
-        classes = np.uint8([0, *[LEFT] * len(LEFT_LOBES), *[RIGHT] * len(RIGHT_LOBES)])[found.lobes]
+        classes = _SIDE_OF_LOBE[found.lobes]
     return Comparison(task, volume, bits, resample_mask(classes, found.image.grid, volume.grid))
 
 
@@ -119,8 +122,7 @@ def _surface_distances(
 def draw_overlay(comparison: Comparison, path: Path) -> None:
     """Labels above and predictions below: axial, coronal, and a sagittal view of either lung."""
     volume, bits = comparison.volume, comparison.bits
-    # A label that allows several classes is drawn as its last, unless it allows background.
-    labelled = np.uint8([0 if n & 1 or not n else n.bit_length() - 1 for n in range(256)])[bits]
+    labelled = _DRAWN_CLASS[bits]
     shown = labelled if labelled.any() else np.ones_like(labelled)
     low, high = volume.grid.crop(bounding_box(shown, margin=5)).bounds_mm()
     focus = shown > 1 if comparison.task is LESIONS and (shown > 1).any() else shown > 0

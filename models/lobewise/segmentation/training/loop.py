@@ -88,7 +88,8 @@ class _Optimiser:
 
     def __init__(self, network: nn.Module) -> None:
         self.network = network
-        self.kernels, rest = [], []
+        self.kernels: list[Tensor] = []
+        rest: list[Tensor] = []
         for name, value in network.named_parameters():
             inner = value.ndim == 5 and not name.startswith(("stem", "head"))
             (self.kernels if inner else rest).append(value)

@@ -58,7 +58,8 @@ class Source:
         coarse = coarse.to(self.voxels.device, non_blocking=True).movedim(-1, 0)[None]
         grid = F.interpolate(coarse, patch_zyx, mode="trilinear", align_corners=True).movedim(1, -1)
 
-        steps, bits = self.voxels[..., *map(slice, low[::-1], high[::-1])].float().split(1, dim=1)
+        x, y, z = map(slice, low, high)
+        steps, bits = self.voxels[..., z, y, x].float().split(1, dim=1)
         hu = F.grid_sample(steps, grid, padding_mode="border", align_corners=False)
         bits = F.grid_sample(bits, grid, mode="nearest", align_corners=False).byte()
         if mirror and self.task is LUNGS:  # sides follow patient space, also in a mirrored chest
