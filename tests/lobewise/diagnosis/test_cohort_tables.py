@@ -53,6 +53,9 @@ SAVED = {
     "quoted thousands": CLEAN.replace("1234.5", '"1,234.5"'),
     "title and gaps": "Diagnosis,,\nSpring 2020\n\n" + CLEAN.replace("\n", "\n,,,\n\n"),
     "separator line": "sep=;\n" + EUROPEAN,
+    "typeset minus": CLEAN.replace("-0.125", "\N{EN DASH}0.125"),
+    "accountant's minus": CLEAN.replace("-0.125", "(0.125)"),
+    "trailing minus": CLEAN.replace("-0.125", "0.125-"),
     "spaces": CLEAN.replace(",", " , "),
     "other words": CLEAN.replace("true", "Yes").replace("false", "0").replace(",,", ",n/a,"),
     "other headings": CLEAN.replace("halo,", "Halo sign,").replace("age", "Age (years)"),
@@ -67,6 +70,12 @@ SAVED = {
 @pytest.mark.parametrize("form", SAVED)
 def test_every_ordinary_form_gives_the_same_cohort(tmp_path, form):
     assert_clean(read(tmp_path, SAVED[form]))
+
+
+def test_valid_utf8_is_never_taken_for_another_encoding(tmp_path):
+    rows = "".join(f"P{n},{n % 2},\N{MINUS SIGN}{478 + n}.3,0.6\n" for n in range(30))
+    cohort = read(tmp_path, "patient,diagnosis,mean,x1\n" + rows)
+    assert cohort.values[0].tolist() == [-478.3, 0.6]
 
 
 def workbook(path, sheets):
@@ -153,10 +162,32 @@ def test_a_patients_rows_become_one_patient_and_stay_as_images(tmp_path):
     assert cohort.images.patient.tolist() == [0, 1, 0]
 
 
+def two_images_each(heading):
+    rows = (f"{row},{row // 2 % 2},{700 + row // 2},{row % 7}\n" for row in range(24))
+    return f"id,diagnosis,{heading},x1\n" + "".join(rows)
+
+
+@pytest.mark.parametrize("heading", ["PatID", "Patient code", "participant", "Pt. no.", "MRN"])
+def test_the_patient_column_is_found_under_its_usual_names(tmp_path, heading):
+    cohort = read(tmp_path, two_images_each(heading))
+    assert (len(cohort), [column.input for column in cohort.columns]) == (12, ["x1"])
+
+
+def test_rows_that_seem_to_share_patients_are_not_split_between_folds_unasked(tmp_path):
+    table = two_images_each("record_id")
+    with pytest.raises(DeclinedError, match=r"'record_id' seems to group.*--patient"):
+        read(tmp_path, table)
+    assert len(read(tmp_path, table, patient="record_id")) == 12
+    assert len(read(tmp_path, table, ignore=("record_id",))) == 24
+    assert len(read(tmp_path, two_images_each("scan_date"))) == 24
+
+
 def test_a_row_pasted_twice_cannot_be_on_both_sides_of_a_fold(tmp_path):
     rows = [f"{n % 2}," + ",".join(str(n + i / 7) for i in range(12)) for n in (0, 1, 2, 1)]
     header = "diagnosis," + ",".join(f"f{i}" for i in range(12))
     assert len(read(tmp_path, "\n".join([header, *rows]))) == 3
+    numbered = [f"{number},{row}" for number, row in enumerate(rows)]
+    assert len(read(tmp_path, "\n".join([f"id,{header}", *numbered]))) == 3
 
 
 def bomb(path):
@@ -173,6 +204,7 @@ REFUSED = {
     "Say with --positive": labelled("viral", "bacterial"),
     "which class to predict": labelled(1, 2),
     "Row 3, column 'size': '<980' is not a number": CLEAN.replace("980", "<980"),
+    "'2 HU' is not a number": "diagnosis,original_firstorder_Mean,x1\n1,2 HU,1\n0,3 HU,2\n",
     "Row 2: halo must be true or false": CLEAN.replace("true", "maybe"),
     "Row 3 has more cells": CLEAN.replace("2.5", "2,5"),
     "decimal mark or a thousands": 'diagnosis,x1\n1,"1,234"\n0,980\n',

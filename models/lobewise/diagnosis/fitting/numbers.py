@@ -14,7 +14,8 @@ from lobewise.errors import DeclinedError
 from lobewise.signs import is_blank
 
 _UNDEFINED = {"inf", "-inf", "+inf", "none", "#div/0!", "#num!", "#value!", "#null!"}
-_TIDY = str.maketrans("\N{MINUS SIGN}", "-", " '%")
+_TIDY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}", "---", " '%")
+_ACCOUNTING = re.compile(r"\(([\d.,]+)\)|([\d.,]+)-")  # A spreadsheet's (1.5) or 1.5- for -1.5.
 # By decimal mark: digits that may be grouped by the other mark, a fraction and an exponent.
 _GRAMMARS = {
     mark: re.compile(
@@ -34,6 +35,8 @@ def readings(cell: Cell) -> dict[str, float]:
     if isinstance(cell, float):
         return dict.fromkeys(_GRAMMARS, cell)
     tidy = normalize("NFKC", cell).translate(_TIDY)
+    if negative := _ACCOUNTING.fullmatch(tidy):
+        tidy = f"-{negative[1] or negative[2]}"
     return {
         mark: float(tidy.replace("," if mark == "." else ".", "").replace(",", "."))
         for mark, grammar in _GRAMMARS.items()

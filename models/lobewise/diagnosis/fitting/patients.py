@@ -15,7 +15,7 @@ from lobewise.errors import DeclinedError
 from lobewise.profiles.names import SLICE_PREFIX
 from lobewise.signs import CONCLUSION, DECIDED_BY, VOCABULARY, Kind, Term, Value, is_blank
 
-# With this many distinct numbers, two equal rows are one patient entered twice.
+# With this many distinct numbers, two equal rows are one patient entered twice, whatever their IDs.
 _FINGERPRINT = 10
 
 
@@ -79,13 +79,13 @@ def build_cohort(table: Table, notes: list[str]) -> Cohort:
 
 def _rows_by_patient(table: Table, features: Floats) -> dict[str, list[int]]:
     groups: dict[str, list[int]] = {}
-    names: dict[str | bytes, str] = {}
+    names: dict[str, str] = {}
+    copies: dict[tuple[bytes, bool], str] = {}
     for row, (patient, number) in enumerate(zip(table.patients, table.numbers, strict=True)):
-        key: str | bytes = patient.casefold()
-        if is_blank(patient):
-            patient = f"row {number}"
-            distinctive = len(np.unique(features[row])) >= _FINGERPRINT
-            key = features[row].tobytes() if distinctive else patient
+        patient = f"row {number}" if is_blank(patient) else patient
+        key = patient.casefold()
+        if len(np.unique(features[row])) >= _FINGERPRINT:
+            key = copies.setdefault((features[row].tobytes(), table.positive[row]), key)
         members = groups.setdefault(names.setdefault(key, patient), [])
         if members and table.positive[members[0]] != table.positive[row]:
             raise DeclinedError(

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
+from math import inf
 from pathlib import Path
 from zipfile import ZipFile, is_zipfile
 
@@ -25,6 +26,7 @@ MAX_CELLS = 20_000_000
 MAX_COMPRESSION = 100  # Real workbooks shrink about tenfold.
 HEADER_WITHIN = 50
 _DELIMITERS = ",;\t|"
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _EXCEL_ROWS = 2**20
 
 
@@ -75,7 +77,9 @@ def read_sheet(path: Path, label: str, sheet: str | None = None) -> Sheet:
 
 
 def _read_csv(path: Path, label: str) -> Sheet:
-    decoded = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    # Not best(): its guess can prefer Windows-1252 for valid UTF-8, and garble every minus sign.
+    valid = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=inf)
+    decoded = min(valid, key=lambda match: match.encoding == "cp1252", default=None)
     if decoded is None:
         raise DeclinedError(f"{path.name} is not readable text. Save it as CSV UTF-8, or as xlsx.")
     content = str(decoded)

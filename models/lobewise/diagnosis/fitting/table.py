@@ -1,6 +1,7 @@
 """Decide what each column of a cohort's table is, and read it."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -12,17 +13,17 @@ from lobewise.diagnosis.fitting.labels import read_labels
 from lobewise.diagnosis.fitting.numbers import NumberReader, is_missing, readings
 from lobewise.diagnosis.fitting.options import FitOptions
 from lobewise.diagnosis.fitting.sheet import Cell, Sheet, listed, read_sheet, text
-from lobewise.diagnosis.loading import foreign_features
 from lobewise.diagnosis.model_file import RADSCORE, product_name
 from lobewise.diagnosis.scores import Classes
 from lobewise.errors import DeclinedError
+from lobewise.profiles.names import FEATURES
 from lobewise.signs import VOCABULARY, Kind, Term, Value, canonical, letters, parse_flag
 
+_KEY = "(u?id|identifier|no|nr|num|number|code|key)"
+_PERSON = f"(patient|subject|participant|person){_KEY}?|(pat|pt|subj){_KEY}|pid|mrn"
 # In order of preference, without punctuation.
-_PATIENT_HEADINGS = (
-    *("patient", "patientid", "patientno", "patientnumber", "subject", "subjectid", "pid", "mrn"),
-    *("id", "caseid", "case", "patientname", "name"),
-)
+_PATIENT_HEADINGS = (_PERSON, "id", f"case{_KEY}?", "(patient)?name")
+_MIN_GROUPS = 10
 _IDENTIFIER = re.compile(
     r"(|x|n|no|nr|number|index|row|unnamed_\d+|patient|subject|case|study|scan|series|slice|image"
     r"|fold|split|version|accession|diagnostics_.*|(.*_)?(u?id|date))"
@@ -30,6 +31,7 @@ _IDENTIFIER = re.compile(
 )
 _MASK_HEADING = re.compile(r"mask|seg|roi|lesion")
 _SCAN_HEADING = re.compile(r"scan|path|image|folder|file|dicom|series|nifti|volume|(^|_)(ct|dir)")
+_OUR_FEATURES = frozenset(FEATURES)
 MAX_NAME = 200
 
 
@@ -76,7 +78,9 @@ def read_table(path: Path, options: FitOptions, notes: list[str]) -> Table:
             empty += [heading] * bool(heading)
             continue
         name = product_name(heading[:MAX_NAME])
-        if name not in VOCABULARY and (_is_identifier(name) or not _holds_numbers(sheet, index)):
+        # A column that the product knows is read or refused, and never taken for text.
+        known = name in VOCABULARY or name in _OUR_FEATURES
+        if not known and (_is_identifier(name) or not _holds_numbers(sheet, index)):
             unused.append(index)
         elif (first := seen.setdefault(name, index)) != index:
             raise DeclinedError(f"Columns {first + 1} and {index + 1} are both {name!r}.")
@@ -86,8 +90,10 @@ def read_table(path: Path, options: FitOptions, notes: list[str]) -> Table:
             table.features[name] = _numbers(sheet, index, reader)
 
     # pyradiomics' batch output keeps the paths beside the features, which need no second analysis.
-    if len(foreign_features(table.features)) == len(table.features):
+    if _OUR_FEATURES.isdisjoint(table.features):
         _find_scans(table, sheet, unused, path.parent)
+    if not options.patient and len(set(ids)) in (1, len(ids)):
+        _check_for_patients(sheet, unused, table.positive)
     if unused:
         names = listed([sheet.header[index] for index in unused])
         notes.append(f"Columns left out because they hold text or identifiers: {names}.")
@@ -97,13 +103,40 @@ def read_table(path: Path, options: FitOptions, notes: list[str]) -> Table:
 
 
 def _patient_column(sheet: Sheet, taken: set[int]) -> int | None:
-    free = {letters(name): index for index, name in enumerate(sheet.header) if index not in taken}
-    return next((free[name] for name in _PATIENT_HEADINGS if name in free), None)
+    free = [(letters(name), index) for index, name in enumerate(sheet.header) if index not in taken]
+    matches = (i for form in _PATIENT_HEADINGS for name, i in free if re.fullmatch(form, name))
+    return next(matches, None)
+
+
+def _check_for_patients(sheet: Sheet, unused: list[int], positive: list[bool]) -> None:
+    """Decline rows that seem to share patients, since a patient in two folds inflates the AUC.
+
+    The sign is a column with many values, most of which recur, and each always with one label.
+    """
+    for index in unused:
+        if re.search("date|time", canonical(sheet.header[index])):
+            continue
+        labels = defaultdict(list)
+        for cell, label in zip(sheet.column(index), positive, strict=True):
+            if not is_missing(cell):
+                labels[cell].append(label)
+        recurring = [group for group in labels.values() if len(group) > 1]
+        if (
+            len(recurring) >= _MIN_GROUPS
+            and 2 * sum(map(len, recurring)) > len(positive)
+            and all(len(set(group)) == 1 for group in recurring)
+        ):
+            raise DeclinedError(
+                f"Column {sheet.header[index][:60]!r} seems to group several rows of each patient."
+                " If it does, name it with --patient; if not, with --ignore."
+            )
 
 
 def _is_identifier(name: str) -> bool:
     # GLCM has a feature named Id, and `radscore` is what a fit makes.
     spelling = canonical(name)
+    if any(re.fullmatch(form, letters(name)) for form in _PATIENT_HEADINGS):
+        return True
     return name == RADSCORE or bool(_IDENTIFIER.fullmatch(spelling) and "glcm" not in spelling)
 
 
