@@ -75,11 +75,14 @@ def test_every_score_is_fitted_and_validated(whole):
     assert validation["texture_forest"]["by_image"]["auc"] > 0.7
 
 
-@pytest.mark.parametrize("prefix", ["", "huang_fixed/"])
-def test_the_model_files_give_the_probabilities_of_the_fitted_models(whole, prefix):
+@pytest.mark.parametrize(
+    ("folder", "count"), [(".", 6), ("huang_fixed", 3), ("schuster_refitted", 2)]
+)
+def test_the_model_files_give_the_probabilities_of_the_fitted_models(whole, folder, count):
     out, _, results = whole
-    models, cohort = load_diagnosis_models(out / prefix), results.cohort
-    names = [name for name in SCORE_TITLES if prefix + name in results.models]
+    models, cohort = load_diagnosis_models(out / folder), results.cohort
+    names = [name for name in SCORE_TITLES if (out / folder / f"{name}.json").exists()]
+    prefix = "huang_fixed/" * (folder == "huang_fixed")
     expected = {name: results.models[prefix + name].fitted.predict(cohort.values) for name in names}
     for row in range(0, len(cohort), 5):
         answers = {name: given[row] for name, given in cohort.answers.items()}
@@ -90,12 +93,22 @@ def test_the_model_files_give_the_probabilities_of_the_fitted_models(whole, pref
             assert result.probability == pytest.approx(expected[name][row], abs=1e-4)
             positive = result.probability >= result.cutoff
             assert result.verdict == ("COVID-19" if positive else MARKUP)
-    assert len(names) == (3 if prefix else 8)
+    assert len(names) == count
+
+
+def test_installing_a_fit_leaves_the_published_models_in_use(whole):
+    out, result, _ = whole
+    site, shipped = load_diagnosis_models(out), load_diagnosis_models()
+    for name in ("pcr_radiological", "pcr_clinical"):
+        assert site.files[name] == shipped.files[name]
+        assert (out / result.validation[name]["file"]).is_file()
+    assert any("published models stay in use" in note for note in result.notes)
 
 
 def test_a_model_of_two_pneumonias_says_nothing_about_clear_lungs(whole):
     scores = score(confirm({}, {"ground_glass": False}), {}, {}, load_diagnosis_models(whole[0]))
-    assert all("No lesion" in result.reason for _, result in scores.items())
+    fitted = [result for _, result in scores.items() if not result.reference]
+    assert ["No lesion" in result.reason for result in fitted] == [True] * 6
 
 
 def test_the_forest_has_500_trees_in_a_small_file_and_finds_the_planted_features(whole):
@@ -230,6 +243,12 @@ def test_separation_tiny_classes_and_gaps_are_handled_and_said(tmp_path):
 def test_a_class_too_small_for_five_folds_is_refused(tmp_path):
     with pytest.raises(DeclinedError, match="Too few patients: 40 COVID-19 and 4 influenza"):
         fit(simulate(40, 4), tmp_path)
+
+
+def test_a_folder_that_cannot_be_written_is_named(tmp_path):
+    (tmp_path / "out/report.html").mkdir(parents=True)
+    with pytest.raises(DeclinedError, match="cannot be written to"):
+        fit(simulate(10, 10, features=0, texture=False), tmp_path)
 
 
 def test_a_second_fit_leaves_no_model_of_the_first_and_names_foreign_features(tmp_path):

@@ -17,6 +17,7 @@ from lobewise.signs import VOCABULARY, Kind
 
 VALIDATION_FORMAT = 1
 FIXED_FOLDER = "huang_fixed"
+REFIT_FOLDER = "schuster_refitted"
 SMALL_CLASS = 20
 _FREQUENCY_LEVELS = 20
 
@@ -24,6 +25,15 @@ _FREQUENCY_LEVELS = 20
 def score_name(name: str) -> str:
     """The score that a model gives, which for the fixed form follows the folder's name."""
     return name.removeprefix(f"{FIXED_FOLDER}/")
+
+
+def file_name(name: str) -> str:
+    """Where a model lies in the output folder.
+
+    The service loads only the top level. A refit of a published model stays out of it, since its
+    cohort may be a few patients, or answer another question than the RT-PCR result.
+    """
+    return f"{REFIT_FOLDER}/{name}.json" if name.startswith("pcr_") else f"{name}.json"
 
 
 def model_file(name: str, model: Validated, options: FitOptions) -> ModelFile | None:
@@ -234,7 +244,7 @@ def _summary(model: Validated, file: str | None, options: FitOptions) -> dict[st
 def validation_json(results: Results, files: dict[str, ModelFile]) -> dict[str, dict[str, Any]]:
     """An entry for each score. Huang's comparisons lie within that of his fullest model."""
     summaries = {
-        name: _summary(model, f"{name}.json" if name in files else None, results.options)
+        name: _summary(model, file_name(name) if name in files else None, results.options)
         for name, model in results.models.items()
     }
     entries = {

@@ -2,9 +2,11 @@
 
 import csv
 import json
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
@@ -44,10 +46,9 @@ def fit(path: Path, out: Path, options: FitOptions, track: Track = silently) -> 
     """Fit and validate every model that the cohort's columns allow, and write them to `out`."""
     notes: list[str] = []
     table = read_table(path, options, notes)
-    try:
+    with _writing_to(out):  # Better to learn it now than after the fit.
         out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise DeclinedError(f"The folder {out} cannot be made: {error.strerror}.") from error
+        TemporaryFile(dir=out).close()
     if table.scans:
         from lobewise.diagnosis.fitting.scans import measure_scans  # Imports torch.
 
@@ -62,14 +63,25 @@ def fit(path: Path, out: Path, options: FitOptions, track: Track = silently) -> 
     validation = export.validation_json(results, files)
     page = render_page(results, files)
 
-    _remove_earlier_models(out)
-    for name, file in files.items():
-        (out / name).parent.mkdir(exist_ok=True)
-        write_model(file, out / f"{name}.json")
-    (out / VALIDATION_FILE).write_text(json.dumps(validation, indent=2) + "\n", encoding="utf-8")
-    (out / "report.html").write_text(page, encoding="utf-8")
-    _write_predictions(results, out / "predictions.csv")
+    with _writing_to(out):
+        _remove_earlier_models(out)
+        for name, file in files.items():
+            target = out / export.file_name(name)
+            target.parent.mkdir(exist_ok=True)
+            write_model(file, target)
+        summary = json.dumps(validation, indent=2) + "\n"
+        (out / VALIDATION_FILE).write_text(summary, encoding="utf-8")
+        (out / "report.html").write_text(page, encoding="utf-8")
+        _write_predictions(results, out / "predictions.csv")
     return FitResult(table.classes, files, validation, notes)
+
+
+@contextmanager
+def _writing_to(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DeclinedError(f"The results cannot be written to {out}: {error.strerror}.") from error
 
 
 def fit_cohort(cohort: Cohort, options: FitOptions, notes: list[str], track: Track) -> Results:
@@ -131,6 +143,11 @@ def _cautions(results: Results, files: dict[str, ModelFile]) -> list[str]:
         cautions.append(f"No input survived selection, so there is no file for: {titles(empty)}.")
     if "combined" in files and not results.cohort.signs.size:
         cautions.append("The table has no signs, so the combined model is the Radscore alone.")
+    if any(export.file_name(name).startswith(export.REFIT_FOLDER) for name in files):
+        cautions.append(
+            f"Schuster's published models stay in use. To use the refits in {export.REFIT_FOLDER}/"
+            " instead, copy them up one folder."
+        )
     if foreign := foreign_features(name for file in files.values() for name in file.features):
         cautions.append(
             f"Lobewise does not measure {len(foreign)} of the features in these models, such as"
@@ -146,7 +163,7 @@ def _remove_earlier_models(out: Path) -> None:
         for name in SCORE_TITLES:
             (out / export.FIXED_FOLDER / f"{name}.json").unlink(missing_ok=True)
             if isinstance(entry := earlier.get(name), dict) and entry.get("file"):
-                (out / f"{name}.json").unlink(missing_ok=True)
+                (out / export.file_name(name)).unlink(missing_ok=True)
 
 
 def _write_predictions(results: Results, path: Path) -> None:
