@@ -4,6 +4,7 @@ from rich.console import Console
 from rich.table import Table
 
 from lobewise.diagnosis.scores import SCORE_TITLES
+from lobewise.report import wording
 from lobewise.report.model import Report
 
 
@@ -23,18 +24,16 @@ def print_summary(report: Report) -> None:
         )
     Console().print(table)
     print()
-    for name, score in report.scores.items():
-        if score.probability is None:
-            result = score.reason
-        else:
-            result = f"{score.probability:.2f}"
-            if score.range:
-                result += " (range {:.2f} to {:.2f})".format(*score.range)
-            if score.classes:
-                result += f", {score.classes.positive} against {score.classes.negative}"
-            if score.reference:
-                result += "; a research score"
-        print(f"{SCORE_TITLES[name]}: {result}")
+    for heading, scores in wording.scores_by_question(report.scores).items():
+        print(heading)
+        for name, score in scores:
+            if score.probability is None:
+                result = score.reason
+            else:
+                result = "; ".join(
+                    [wording.percent(score.probability), *wording.score_details(score)]
+                )
+            print(f"  {SCORE_TITLES[name]}: {result}")
     for warning in report.warnings:
         print(f"Warning: {warning}")
     print(f"\n{report.not_assessed} {report.notice}")

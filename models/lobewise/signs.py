@@ -256,6 +256,11 @@ _BY_LETTERS = {
 }
 
 
+def inline_label(name: str) -> str:
+    """A term's label as it stands inside a sentence."""
+    return re.sub(r"^[A-Z](?=[a-z])", lambda first: first[0].lower(), VOCABULARY[name].label)
+
+
 def find_term(name: str) -> Term | None:
     """The term that a column heading or a JSON key stands for.
 

@@ -18,6 +18,7 @@ def test_a_series_gives_a_summary_and_every_file(tmp_path):
     report = json.loads((out / "report.json").read_text())
     assert f"{report['lungs']['volume_ml']:.0f}" in result.output
     assert result.output.count("not a medical device") == 1
+    assert f"AUC {report['scores']['combined']['validation']['auc']:.2f}" in result.output
     assert report["scores"]["pcr_clinical"]["prevalence"] == 0.1
     assert len(list(out.iterdir())) == 7
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from lobewise.errors import DeclinedError
+from lobewise_cli.model_options import ModelsDir, Prevalence, WeightsDir
 
 app = typer.Typer()
 
@@ -21,27 +22,15 @@ def analyze(
         Path | None,
         typer.Option(help="A corrected lesion mask, NIfTI or SEG, to measure instead of ours."),
     ] = None,
-    models_dir: Annotated[
-        Path | None,
-        typer.Option(envvar="LOBEWISE_MODELS_DIR", help="A folder of the site's own model files."),
-    ] = None,
-    weights_dir: Annotated[
-        Path | None,
-        typer.Option(envvar="LOBEWISE_WEIGHTS_DIR", help="A folder of the site's own networks."),
-    ] = None,
+    models_dir: ModelsDir = None,
+    weights_dir: WeightsDir = None,
     device: Annotated[
         str | None,
         typer.Option(
             envvar="LOBEWISE_DEVICE", help="cpu or cuda. By default CUDA if there is one."
         ),
     ] = None,
-    prevalence: Annotated[
-        float | None,
-        typer.Option(
-            envvar="LOBEWISE_PREVALENCE",
-            help="The fraction of suspected cases that test positive here. Schuster's was 0.48.",
-        ),
-    ] = None,
+    prevalence: Prevalence = None,
 ) -> None:
     """Analyse one chest CT. Exits with status 3, and says why, if it declines the input."""
     nearest = next(path for path in (out, *out.absolute().parents) if path.exists())

@@ -5,11 +5,11 @@ from math import isfinite
 from typing import Any
 
 from lobewise.diagnosis.loading import DiagnosisModels
-from lobewise.diagnosis.model_file import ModelFile, input_label
+from lobewise.diagnosis.model_file import ModelFile
 from lobewise.diagnosis.predict import Prediction, logit, predict, shifted
 from lobewise.diagnosis.scores import Score, Scores
 from lobewise.errors import DeclinedError
-from lobewise.signs import SIGNS, Sign, Source, Value, settle
+from lobewise.signs import SIGNS, Sign, Source, Value, inline_label, settle
 
 ADULT_YEARS = 18
 
@@ -38,7 +38,7 @@ def score(
         # depends on the prevalence. The others choose between two pneumonias.
         if model.triage:
             scores[name] = _apply(model, values, features, prevalence or model.cohort.prevalence)
-        elif features is not None and not features:
+        elif _says_no_lesion(values) if features is None else not features:
             scores[name] = _null(model, "No lesion was found, so there is nothing to classify.")
         elif not model.features and not values.keys() & model.inputs.keys():
             names = ", ".join(model.inputs)
@@ -46,6 +46,11 @@ def score(
         else:
             scores[name] = _apply(model, values, features, None)
     return _complete(scores, "No model is installed for this score.")
+
+
+def _says_no_lesion(values: Mapping[str, Value]) -> bool:
+    neither = values.get("ground_glass") is False and values.get("consolidation") is False
+    return neither or "none" in values.values()
 
 
 def withhold(models: DiagnosisModels, reason: str) -> Scores:
@@ -107,9 +112,11 @@ def _apply(
     if prevalence:
         fitted = f"; the model was fitted at {model.cohort.prevalence:.0%}" if shift else ""
         notes.append(f"Assumes a prevalence of {100 * prevalence:.2g}%{fitted}.")
-    if unknown:
-        labels = ", ".join(input_label(name) for name in unknown)
-        notes.append(f"An estimate, weighted by the cohort's frequencies of: {labels}.")
+    if not values:
+        notes.append("No input is known: this is the cohort's average, and not about this patient.")
+    elif unknown:
+        labels = "; ".join(inline_label(name) for name in unknown)
+        notes.append(f"Unconfirmed, and so weighted by their frequency in the cohort: {labels}.")
     if far:
         notes.append(
             f"This case lies far outside the fitted range in {len(far)} of {len(values)} inputs,"

@@ -38,7 +38,7 @@ from lobewise.report.page import (
 )
 from lobewise.report.segments import LESION_SEGMENTS, LOBE_SEGMENTS
 from lobewise.report.typeset import Text, default_font
-from lobewise.signs import DECIDED_BY, Source
+from lobewise.signs import DECIDED_BY, Source, inline_label
 
 _MARGIN = 34.0
 _DASH = "\N{EN DASH}"
@@ -208,7 +208,7 @@ def _lobes(report: Report) -> list[Flowable]:
             cells.append(Text(_DASH if points is None else _signed(points, ".1f"), style))
         return cells
 
-    titles = ["Volume, ml", "Ground glass, ml", "Consolidation, ml", "Involved, %", "", "Score"]
+    titles = ["Volume, ml", "Ground glass, ml", "Consolidation, ml", "Involved, %", "", "Severity"]
     titles += ["Change, points"] if report.change else []
     head: list[Any] = [Text(title, replace(SMALL, align=1)) for title in titles]
     head[1:3] = [Swatch(s.rgb, text) for s, text in zip(LESION_SEGMENTS, head[1:3], strict=True)]
@@ -221,7 +221,7 @@ def _lobes(report: Report) -> list[Flowable]:
         rows.append([Swatch(segment.rgb, Text(name, BODY)), *row(burden, change, False)])
     total = report.change.lungs if report.change else None
     rows.append([Text("Both lungs", STRONG), *row(report.lungs, total, True)])
-    widths = [19, 10, 15, 16, 11, 17, 6, 13][: len(rows[0])]
+    widths = [19, 10, 15, 16, 11, 15, 8, 13][: len(rows[0])]
     lines = [("LINEBELOW", (0, row), (-1, row), 0.6, RULE) for row in (0, 5)]
     middle = ("VALIGN", (0, 0), (-1, -1), "MIDDLE")
     section = [Spacer(0, 6), table(rows, widths, *lines, middle, padding=(0.7, 0.9))]
@@ -243,7 +243,7 @@ def _signs(report: Report) -> list[Flowable]:
         hidden = {flag for flag, (choice, _) in DECIDED_BY.items() if choice in found}
         hidden |= _IMPLIED_SIGNS if source is Source.MEASURED else set()
         shown = {name: value for name, value in found.items() if name not in hidden}
-        lines = _listed(shown)
+        lines = _listed(shown, "Absent" if source is Source.CONFIRMED else "Not detected")
         if source is Source.SUGGESTED:
             grounds = _join((report.signs[name].evidence for name in shown if shown[name]), " ")
             lines[1:1] = [Text(grounds, SMALL)] if grounds else []
@@ -261,28 +261,25 @@ def _signs(report: Report) -> list[Flowable]:
     ]
 
 
-def _listed(values: dict[str, Any]) -> list[Flowable]:
+def _listed(values: dict[str, Any], negation: str = "Absent") -> list[Flowable]:
     """What is there, then what is not."""
     present = [
         wording.label(name) + ("" if value is True else f": {wording.value_words(name, value)}")
         for name, value in values.items()
         if value is not False
     ]
-    absent = _join((wording.inline_label(n) for n, value in values.items() if value is False), "; ")
-    lines = [Text(_join(present), BODY)] if present else []
-    return lines + ([Text(f"Absent: {absent}", replace(BODY, colour=MUTED))] if absent else [])
+    absent = _join((inline_label(n) for n, value in values.items() if value is False), "; ")
+    lines: list[Flowable] = [Text(_join(present), BODY)] if present else []
+    if absent:
+        lines.append(Text(f"{negation}: {absent}", replace(BODY, colour=MUTED)))
+    return lines
 
 
 def _scores(report: Report) -> list[Flowable]:
     """Scores that answer one question stand together, so that their grounds are given once."""
-    questions = defaultdict(list)
-    for name, score in report.scores.items():
-        questions[wording.classes_words(score), score.reference].append((name, score))
     section = _heading("Scores")
-    for (classes, reference), members in questions.items():
-        if classes:
-            kind = "; research scores that name no diagnosis" if reference else ""
-            section += [Spacer(0, 2), Text(f"Probability of {classes}{kind}", STRONG)]
+    for question, members in wording.scores_by_question(report.scores).items():
+        section += [Spacer(0, 2), Text(question, STRONG)]
         by_reason = defaultdict(list)
         for name, score in members:
             if score.probability is None:
@@ -291,34 +288,24 @@ def _scores(report: Report) -> list[Flowable]:
         if scored:
             section.append(table([_score_row(*pair) for pair in scored], [22, 6, 17, 55]))
         section += [Text(f"{_join(names, ', ')}: {why}", BODY) for why, names in by_reason.items()]
-        section += [Text(caveat, SMALL) for caveat in _caveats(scored)]
+        if caveats := _caveats(scored):
+            section += [Spacer(0, 2), table(caveats, [22, 78])]
     return section
 
 
 def _score_row(name: str, score: Score) -> list[Any]:
     assert score.probability is not None
     low, high = score.range or (score.probability, score.probability)
-    validation = score.validation
-    details = [
-        score.verdict and f"Verdict: {score.verdict}",
-        score.cutoff is not None and f"cut-off {_percent(score.cutoff)}",
-        "far outside the fitted range" if score.outside_range else None,
-        score.radscore is not None and f"Radscore {score.radscore:.2f}",
-        high - low > 0.005 and f"{_percent(low)} to {_percent(high)} over the unknown inputs",
-        score.ask_next and f"ask next: {wording.inline_label(score.ask_next)}",
-        validation and wording.auc_words(validation),
-        "; ".join(score.path),
-    ]
     return [
         Text(SCORE_TITLES[name], BODY),
-        Text(_percent(score.probability), replace(NUMBER, bold=True)),
+        Text(wording.percent(score.probability), replace(NUMBER, bold=True)),
         Gauge(span=(low, high), mark=score.probability),
-        Text(_join(details), BODY),
+        Text(_join(wording.score_details(score)), BODY),
     ]
 
 
-def _caveats(scored: Sequence[tuple[str, Score]]) -> list[str]:
-    """Each remark once, in a paragraph for the scores that it is about."""
+def _caveats(scored: Sequence[tuple[str, Score]]) -> list[list[Text]]:
+    """Each remark once, in a row beside the scores that it is about."""
     about = defaultdict(list)
     for name, score in scored:
         cohort = score.cohort and f"Fitted on {score.cohort}"
@@ -328,8 +315,12 @@ def _caveats(scored: Sequence[tuple[str, Score]]) -> list[str]:
             about[remark.rstrip(".") + "."].append(SCORE_TITLES[name])
     paragraphs = defaultdict(list)
     for remark, names in sorted(about.items(), key=lambda pair: -len(pair[1])):
-        paragraphs["" if len(names) == len(scored) else f"{_join(names, ', ')}:"].append(remark)
-    return [_join([names, *remarks], " ") for names, remarks in paragraphs.items()]
+        shared = len(names) == len(scored) > 1
+        paragraphs["These scores" if shared else _join(names, ", ")].append(remark)
+    return [
+        [Text(names, replace(SMALL, bold=True)), Text(_join(remarks, " "), SMALL)]
+        for names, remarks in paragraphs.items()
+    ]
 
 
 def _footer(report: Report) -> Flowable:
@@ -348,13 +339,6 @@ def _footer(report: Report) -> Flowable:
 def _heading(title: str) -> list[Flowable]:
     rule = ("LINEBELOW", (0, 0), (-1, 0), 0.6, RULE)
     return [Spacer(0, 6), table([[Text(title, HEADING)]], [100], rule), Spacer(0, 1.5)]
-
-
-def _percent(probability: float) -> str:
-    """Never a certain 0% or 100% by rounding."""
-    return (
-        "<1%" if probability < 0.005 else ">99%" if probability >= 0.995 else f"{probability:.0%}"
-    )
 
 
 def _signed(difference: float, form: str) -> str:

@@ -1,12 +1,12 @@
-"""The report's values in words, the same in the SR and in the PDF."""
+"""The report's values in words, the same in the SR, the PDF and the terminal."""
 
 import re
 
 import numpy as np
 
-from lobewise.diagnosis.scores import Score, Validation
+from lobewise.diagnosis.scores import Score, Scores, Validation
 from lobewise.report.model import Report
-from lobewise.signs import CONCLUSIONS, VOCABULARY, Value
+from lobewise.signs import CONCLUSIONS, VOCABULARY, Value, inline_label
 from lobewise.volume.header import Vector
 from lobewise.volume.source import Source
 
@@ -30,10 +30,6 @@ def label(name: str) -> str:
     return VOCABULARY[name].label if name in VOCABULARY else name
 
 
-def inline_label(name: str) -> str:
-    return label(name)[0].lower() + label(name)[1:]
-
-
 def level_words(point_mm: Vector | None, source: Source | None) -> str | None:
     """Where a viewer finds an axial level: by image number if the series has such an image."""
     if point_mm is None:
@@ -51,13 +47,47 @@ def classes_words(score: Score) -> str | None:
     return f"{score.classes.positive} versus {score.classes.negative}" if score.classes else None
 
 
+def scores_by_question(scores: Scores) -> dict[str, list[tuple[str, Score]]]:
+    """The scores that answer one question, under a heading that states it."""
+    questions: dict[str, list[tuple[str, Score]]] = {}
+    for name, score in scores.items():
+        heading = f"Probability of {classes_words(score)}" if score.classes else "Not available"
+        heading += "; research scores that name no diagnosis" * score.reference
+        questions.setdefault(heading, []).append((name, score))
+    return questions
+
+
 def auc_words(validation: Validation) -> str | None:
     if validation.auc is None:
         return None
     interval = (
         " ({:.2f}-{:.2f})".format(*validation.auc_interval) if validation.auc_interval else ""
     )
-    return f"AUC {validation.auc:.2f}{interval}"
+    weak = validation.auc_interval and validation.auc_interval[0] <= 0.5
+    return f"AUC {validation.auc:.2f}{interval}" + (", not clearly above chance" if weak else "")
+
+
+def percent(probability: float) -> str:
+    """Never a certain 0% or 100% by rounding."""
+    return (
+        "<1%" if probability < 0.005 else ">99%" if probability >= 0.995 else f"{probability:.0%}"
+    )
+
+
+def score_details(score: Score) -> list[str]:
+    """What must stand beside a probability wherever it is shown."""
+    low, high = score.range or (0, 0)
+    details = [
+        score.verdict and f"Verdict: {score.verdict}",
+        score.cutoff is not None and f"cut-off {percent(score.cutoff)}",
+        "unreliable: far outside the fitted range" if score.outside_range else None,
+        score.radscore is not None and f"Radscore {score.radscore:.2f}",
+        high - low > 0.005 and f"{percent(low)} to {percent(high)} over the unknown inputs",
+        score.ask_next and f"confirm first: {inline_label(score.ask_next)}",
+        score.validation and auc_words(score.validation),
+        "; ".join(score.path),
+    ]
+    return [detail for detail in details if isinstance(detail, str) and detail]
 
 
 def replaced_versions(report: Report) -> str:

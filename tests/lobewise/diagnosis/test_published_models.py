@@ -72,6 +72,23 @@ def test_unknown_inputs_give_the_range_and_the_frequency_weighted_mean():
     assert result.unknown == ("fever", "fibrotic_band", "bronchial_wall_thickening")
 
 
+def test_an_estimate_from_no_input_says_that_it_is_not_about_the_patient():
+    result = scores({"fever": True})
+    assert "not about this patient" in result.pcr_radiological.notes[-1]
+    assert "myalgia; ground glass" in result.pcr_clinical.notes[-1]
+    assert result.signs_only.probability is None
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [{"distribution": "none"}, {"ground_glass": False, "consolidation": False, "halo": False}],
+)
+def test_signs_that_describe_clear_lungs_choose_no_pneumonia(answers):
+    result = scores(answers)
+    assert "No lesion" in result.signs_only.reason
+    assert result.pcr_radiological.probability is not None
+
+
 def test_the_question_asked_next_is_the_one_that_narrows_the_range_most():
     assert scores(case("??10110?0")).pcr_clinical.ask_next == "fever"
 
@@ -115,7 +132,7 @@ def test_a_withheld_score_still_names_its_cohort_and_classes():
     result = withhold(MODELS, "The lungs are cut off.").pcr_clinical
     assert (result.probability, result.reason) == (None, "The lungs are cut off.")
     assert "Schuster" in result.cohort
-    assert result.classes.positive == "RT-PCR positive"
+    assert result.classes.positive == "SARS-CoV-2 RT-PCR positive"
 
 
 def test_scoring_imports_nothing_heavy():

@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from lobewise.diagnosis.scores import Validation
 from lobewise.diagnosis.scoring import withhold
+from lobewise.report import wording
 from lobewise.report.evidence import Evidence
 from lobewise.report.model import Patient
 from lobewise.report.pdf import render_pdf
@@ -66,6 +68,20 @@ def test_the_page_holds_the_report(report, evidence):
     assert text.count(report.notice) == 1
     assert poppler("pdfimages", pdf, "-list", "-").count(b"jpeg") == 4
     assert b" no " not in poppler("pdffonts", pdf, "-"), "every font is embedded"
+
+
+def test_a_weak_or_stretched_score_says_so_beside_its_number(report):
+    weak = Validation(method="Folds.", auc=0.58, auc_interval=(0.44, 0.73))
+    score = report.scores.combined.model_copy(update={"validation": weak, "outside_range": ("x",)})
+    details = wording.score_details(score)
+    assert "unreliable: far outside the fitted range" in details
+    assert "AUC 0.58 (0.44-0.73), not clearly above chance" in details
+
+
+def test_a_sign_that_no_reader_ruled_out_is_not_called_absent(report):
+    text = text_of(render_pdf(report, Evidence()))
+    assert "Not detected:" in text
+    assert "Absent:" not in text
 
 
 def test_a_key_slice_is_cited_by_its_image_number(report, evidence, make_case):
