@@ -6,7 +6,7 @@ let the pixels decide.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from lobewise.errors import DeclinedError
@@ -48,14 +48,6 @@ def rank_series(headers: Iterable[InstanceHeader]) -> list[RankedSeries]:
         reason = f"{place}: {_describe(stack)}."
         usable.append(RankedSeries(series_uid, True, stack.gap_free, reason))
     return usable + unusable
-
-
-def is_gap_free(headers: Sequence[InstanceHeader]) -> bool:
-    """Whether one series' instances form a usable stack with no slice missing inside it."""
-    try:
-        return build_stack(headers).gap_free
-    except DeclinedError:
-        return False
 
 
 def _faults(stack: Stack, longest_mm: float) -> dict[str, float]:

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from lobewise.errors import DeclinedError
 from lobewise.phantom.series import make_datasets
-from lobewise.volume.choice import is_gap_free
+from lobewise.volume.choice import rank_series
 from lobewise.volume.dicom import read_series
 from lobewise.volume.grid import Grid
 from lobewise.volume.header import read_header
@@ -38,7 +38,8 @@ def ramp(depths_mm, **attributes):
 
 
 def gap_free(datasets):
-    return is_gap_free([read_header(encode(dataset)) for dataset in datasets])
+    (series,) = rank_series(read_header(encode(dataset)) for dataset in datasets)
+    return series.gap_free
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
