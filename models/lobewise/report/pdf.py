@@ -153,7 +153,9 @@ def _headline(report: Report) -> list[Flowable]:
     cells = []
     for title, field, form, unit, change_unit in figures:
         value = getattr(lungs, field)
-        figure = "Withheld" if value is None else f"{value:{form}}{unit}"
+        figure = "Withheld" if value is None else _amount(value, form) + unit
+        if value is not None and report.coverage == "partial":
+            title += ", scanned part"
         cells.append([Text(title, SMALL), Text(figure, FIGURE)])
         if (difference := getattr(change, field, None)) is not None:
             cells[-1].append(
@@ -194,15 +196,15 @@ def _lobes(report: Report) -> list[Flowable]:
             (burden.lesion_percent, ".1f"),
             (burden.severity_score, "d"),
         ]
-        cells: list[Any] = [Text(_DASH if n is None else f"{n:{f}}", style) for n, f in numbers]
+        cells: list[Any] = [Text(_DASH if n is None else _amount(n, f), style) for n, f in numbers]
         bars = [
             (ml / burden.volume_ml, segment.rgb)
             for ml, segment in zip(
                 (burden.ground_glass_ml, burden.consolidation_ml), LESION_SEGMENTS, strict=True
             )
-            if burden.volume_ml and burden.lesion_percent is not None
+            if burden.volume_ml
         ]
-        cells.insert(4, Gauge(bars))
+        cells.insert(4, "" if burden.lesion_percent is None else Gauge(bars))
         if report.change:
             points = change.lesion_percent if change else None
             cells.append(Text(_DASH if points is None else _signed(points, ".1f"), style))
@@ -339,6 +341,12 @@ def _footer(report: Report) -> Flowable:
 def _heading(title: str) -> list[Flowable]:
     rule = ("LINEBELOW", (0, 0), (-1, 0), 0.6, RULE)
     return [Spacer(0, 6), table([[Text(title, HEADING)]], [100], rule), Spacer(0, 1.5)]
+
+
+def _amount(value: float, form: str) -> str:
+    """Never a zero by rounding."""
+    text = f"{value:{form}}"
+    return f"<{text[:-1]}1" if value and not text.strip("0.") else text
 
 
 def _signed(difference: float, form: str) -> str:

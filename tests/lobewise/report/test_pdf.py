@@ -108,6 +108,14 @@ def test_what_is_withheld_is_not_shown_as_zero(report):
     assert "Too little was scanned." in text
 
 
+def test_a_small_lesion_in_part_of_the_lungs_is_not_shown_as_none(report):
+    lungs = report.lungs.model_copy(update={"ground_glass_ml": 0.3, "consolidation_ml": 0.03})
+    partial = report.model_copy(update={"lungs": lungs, "coverage": "partial"})
+    text = text_of(render_pdf(partial, Evidence()))
+    for expected in ("Ground glass, scanned part", "<1 ml <1 ml", "0.3 <0.1"):
+        assert expected in text
+
+
 @pytest.mark.parametrize(
     "name",
     [
