@@ -39,3 +39,9 @@ def test_an_output_that_cannot_be_a_folder_is_declined(tmp_path):
     )
     assert isinstance(result.exception, DeclinedError)
     assert "cannot be written" in str(result.exception)
+
+
+def test_a_mask_that_was_corrected_in_place_is_not_overwritten(tmp_path):
+    (mask := tmp_path / "lesions.nii.gz").write_bytes(b"a reader's work")
+    arguments = ["analyze", "ct.nii.gz", "--out", str(tmp_path), "--lesions", str(mask)]
+    assert "would overwrite" in str(CliRunner().invoke(app, arguments).exception)

@@ -36,6 +36,9 @@ def analyze(
     nearest = next(path for path in (out, *out.absolute().parents) if path.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise DeclinedError(f"The results cannot be written: {nearest} is no writable folder.")
+    masks = [(out / name).resolve() for name in ("lesions.nii.gz", "lobes.nii.gz", "seg.dcm")]
+    if lesions and lesions.resolve() in masks:
+        raise DeclinedError(f"The results would overwrite {lesions}. Choose another --out.")
 
     from lobewise import analysis
     from lobewise.outputs import write_outputs
