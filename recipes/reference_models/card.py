@@ -10,10 +10,8 @@ from lobewise.diagnosis.fitting.roc import estimate_auc
 from lobewise.diagnosis.scores import SCORE_TITLES
 from recipes.reference_models.cohort import NEGATIVE, POSITIVE
 from recipes.reference_models.fits import (
-    LUNG_DENSITY,
     MODELS,
     SHIPPED,
-    WIDE_WINDOWS,
     Run,
     Validation,
 )
@@ -47,13 +45,13 @@ def describe_results(
 
 
 def report_notes(name: str, runs: dict[Run, Validation], outside: pd.DataFrame) -> tuple[str, ...]:
-    lowest = min(runs[run][name]["auc"] for run in (LUNG_DENSITY, WIDE_WINDOWS))
+    lowest = min(validation[name]["auc"] for validation in runs.values())
     scored = outside.dropna(subset=name)
     covid, other = scored[scored.group != OTHER][name], scored[scored.group == OTHER][name]
     elsewhere = f"median {covid.median():.2f} on {len(covid)} COVID-19 scans"
     if len(other):
         elsewhere += f", {other.median():.2f} on {len(other)} with other opacities"
-    return (f"Lowest AUC under stricter control: {lowest:.2f}. Other hospitals: {elsewhere}.",)
+    return (f"Lowest AUC under any control tried: {lowest:.2f}. Other hospitals: {elsewhere}.",)
 
 
 def rewrite_card(path: Path, results: str) -> None:
