@@ -44,6 +44,8 @@ def read_mask(path: Path, frame_of_reference_uid: str | None = None) -> tuple[Ma
     A SEG's segments are recognised by name, and its lobes are ignored. Given the images' frame of
     reference, a SEG that was drawn in another is declined.
     """
+    if not path.is_file():
+        raise DeclinedError("The lesion mask does not exist, or is not a file.")
     if is_nifti(path):
         return read_nifti(path, convert=_lesion_labels)
     try:

@@ -121,3 +121,8 @@ def test_fuzzed_segs_are_read_or_declined(read, kind):
         except DeclinedError:
             outcomes.add("declined")
     assert outcomes == {"read", "declined"}
+
+
+def test_a_missing_mask_is_named_as_the_cause(tmp_path):
+    with pytest.raises(DeclinedError, match="lesion mask does not exist"):
+        read_mask(tmp_path / "absent.nii.gz")
