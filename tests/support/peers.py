@@ -12,6 +12,7 @@ from pydicom import Dataset
 from pynetdicom import AE, AllStoragePresentationContexts, evt
 from pynetdicom.association import Association
 
+from lobewise_services.delivery.transports import keep_answers
 from tests.support.environment import free_port, program
 
 
@@ -31,7 +32,9 @@ def associate(port: int, datasets: Iterable[Dataset], ae_title="PACS", **options
     entity = AE(ae_title)
     for context in {(each.SOPClassUID, each.file_meta.TransferSyntaxUID) for each in datasets}:
         entity.add_requested_context(*context)
-    return entity.associate("127.0.0.1", port, ae_title="LOBEWISE", **options)
+    association = entity.associate("127.0.0.1", port, ae_title="LOBEWISE", **options)
+    keep_answers(association)
+    return association
 
 
 def send(port: int, datasets: list[Dataset], **options) -> list[int | None]:

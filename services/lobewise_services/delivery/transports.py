@@ -47,6 +47,7 @@ def send_by_cstore(destination: DicomDestination, ae_title: str, files: Sequence
     if not association.is_established:
         refused = association.is_rejected or association.rejected_contexts
         raise DeliveryError("the association was refused" if refused else "no connection")
+    keep_answers(association)
     try:
         # A PACS that refuses one kind of object should still get the others.
         problems = [problem for each in datasets if (problem := store_one(association, each))]
@@ -61,6 +62,17 @@ def send_at_once(association: Any) -> socket.socket:
     connection = association.dul.socket.socket
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return connection
+
+
+def keep_answers(association: Any) -> None:
+    """Leave each answer for the request that waits for it, on an association that only sends.
+
+    pynetdicom pauses its reactor during a request, but a reactor that has just been woken still
+    looks paused. On a busy machine it then takes the answer and drops it, and the sender times out
+    and aborts. Only the reactor reads without blocking.
+    """
+    read = association.dimse.get_msg
+    association.dimse.get_msg = lambda block=False: read(block) if block else (None, None)
 
 
 def store_one(association: Any, dataset: Any) -> str | None:
