@@ -16,7 +16,7 @@ from sqlalchemy.orm import Session
 
 from lobewise.errors import DeclinedError
 from lobewise_services.settings import Settings
-from lobewise_services.store.files import StudyFolder, make_folder
+from lobewise_services.store.files import StudyFolder, check_layout, make_folder
 from lobewise_services.store.schema import upgrade_schema
 from lobewise_services.store.tables import Base
 
@@ -35,6 +35,7 @@ class Store:
         self.root = settings.data_dir.expanduser().absolute()
         self.spool = self.root / "spool"
         make_private_folder(self.root)
+        check_layout(self.root)
         make_folder(self.spool)
         self.engine = open_engine(database_url(settings, self.root))
         self._writer = self.engine.execution_options(writes=True)

@@ -6,6 +6,7 @@ studies/ab/abcd.../images/DIGEST.dcm            as received, named by a digest o
                   /analyses/NAME/                masks, features, SEG; `view/` for the browser
                   /versions/N/                   the SR and the PDF of one report version
 spool/                                           files still being written
+layout-version                                   the version of this layout
 """
 
 import fcntl
@@ -16,6 +17,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
+
+from lobewise.errors import DeclinedError
+
+LAYOUT_VERSION = "1"
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,19 @@ class StudyFolder:
 
     def version(self, number: int) -> Path:
         return self.path / "versions" / str(number)
+
+
+def check_layout(root: Path) -> None:
+    """Mark a new data folder with its layout's version, and refuse one that has another."""
+    marker = root / "layout-version"
+    with locked(marker):  # This creates it, empty.
+        if not (found := marker.read_text().strip()):
+            marker.write_text(f"{LAYOUT_VERSION}\n")
+            flush(marker)
+        elif found != LAYOUT_VERSION:
+            raise DeclinedError(
+                f"the data folder {root} belongs to a later release: layout {found}"
+            )
 
 
 def name_for(uid: str) -> str:

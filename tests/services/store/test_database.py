@@ -38,3 +38,11 @@ def test_an_unusable_database_url_is_refused_without_its_password(make_store, ur
     with pytest.raises(DeclinedError, match="LOBEWISE_DATABASE_URL") as raised:
         make_store(database_url=url)
     assert "hunter2" not in str(raised.value)
+
+
+def test_a_later_releases_data_folder_is_refused(make_store):
+    marker = make_store().root / "layout-version"
+    assert marker.read_text() == "1\n"
+    marker.write_text("2\n")
+    with pytest.raises(DeclinedError, match="later release: layout 2"):
+        make_store()
