@@ -12,8 +12,8 @@ from lobewise_services.review.reading import VersionRequiredError
 from lobewise_services.store.tables import PENDING, Study
 
 
-def etag(study: Study, version: int) -> str:
-    state = "pending" if study.status in PENDING else study.status
+def etag(study: Study, version: int | None) -> str:
+    state = "pending" if study.status in PENDING else "failed" if study.reason else study.status
     return f'"{study.id}-{version}-{_outcome_part(study)}-{state}"'
 
 

@@ -11,7 +11,7 @@ from lobewise_services.store.choice import Action, explain_series, is_quiet, pla
 from lobewise_services.store.database import Store
 from lobewise_services.store.index import index_study
 from lobewise_services.store.journal import record
-from lobewise_services.store.leases import conclude
+from lobewise_services.store.leases import conclude, refuse_rerun
 from lobewise_services.store.studies import find_version, lock_study
 from lobewise_services.store.tables import Arrival, Status, Study, now
 
@@ -113,8 +113,7 @@ def arrivals_of(session: Session, study: Study) -> Arrivals:
 def keep_report(session: Session, study: Study, reason: str | None) -> None:
     explain_series(session, study, find_version(session, study).series_uid)
     if study.rerun and reason:  # Someone asked for a new version, and there will be none.
-        study.rerun = False
-        conclude(session, study, Status.FAILED, reason)
+        refuse_rerun(session, study, reason)
     else:
         study.status = Status.REPORTED
         detail = reason or "Nothing new in the best series."

@@ -35,6 +35,11 @@ def form_path(store: Store, uid: str, name: str, version: int | None = None) -> 
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+        with store.read() as session:
+            unchanged = find_version(session, study, row.version).body == row.body
+        if not unchanged:  # The study that it was compared with was erased while it was drawn.
+            path.unlink(missing_ok=True)
+            return form_path(store, uid, name, row.version)
     return path
 
 

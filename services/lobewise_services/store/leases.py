@@ -85,6 +85,17 @@ def conclude(session: Session, study: Study, status: Status, reason: str) -> Non
     end_lease(session, study, status)
 
 
+def refuse_rerun(session: Session, study: Study, reason: str) -> None:
+    """A mask or a rerun gave no new version. The request failed, not the study.
+
+    So its report stands, its retention time applies, and the mask is not used by a later run.
+    """
+    study.correction, study.rerun = None, False
+    conclude(session, study, Status.FAILED, reason)
+    if study.status is Status.FAILED:
+        study.status = Status.REPORTED
+
+
 def requeue(session: Session, study: Study, why: str, wait_s: float) -> None:
     study.not_before = now() + timedelta(seconds=wait_s)
     record(session, study, "queued", f"Queued again: {why}.")

@@ -1,6 +1,6 @@
 """Publishing report versions, and finding the one to compare with."""
 
-from sqlalchemy import select, tuple_
+from sqlalchemy import ColumnElement, and_, false, select, tuple_
 from sqlalchemy.orm import Session
 
 from lobewise.report.model import Report
@@ -50,6 +50,9 @@ def publish_revision(
         study = find_study(session, uid, lock=True)
         require_version(study, expected_version)
         base = find_version(session, study)
+        # The study that it was compared with may have been erased since the reader's copy was read.
+        stored = read_report(base)
+        report = report.model_copy(update={"change": stored.change, "warnings": stored.warnings})
         version = ReportVersion(
             cause=cause,
             author=actor,
@@ -61,17 +64,28 @@ def publish_revision(
         add_version(session, store.settings, study, report, version)
 
 
-def previous_report(session: Session, study: Study) -> Report | None:
-    """The patient's latest earlier study. Site, patient ID and birth date must all agree.
+def same_patient(study: Study) -> ColumnElement[bool]:
+    """Site, patient ID and birth date must all agree.
 
     A missing one agrees with nothing: de-identified studies often share a made-up patient ID.
     """
-    if not (study.patient_id and study.birth_date and study.study_date):
+    if not (study.patient_id and study.birth_date):
+        return false()
+    return and_(
+        Study.site == study.site,
+        Study.patient_id == study.patient_id,
+        Study.birth_date == study.birth_date,
+    )
+
+
+def previous_report(session: Session, study: Study) -> Report | None:
+    """The report on the patient's latest earlier study."""
+    if not study.study_date:
         return None
     earlier = session.scalar(
         select(Study)
-        .filter_by(site=study.site, patient_id=study.patient_id, birth_date=study.birth_date)
         .where(
+            same_patient(study),
             Study.version.is_not(None),
             Study.study_date != "",
             tuple_(Study.study_date, Study.study_time) < (study.study_date, study.study_time),

@@ -16,7 +16,7 @@ from lobewise_services.store.database import Store
 from lobewise_services.store.files import StudyFolder, flush, remove_folder
 from lobewise_services.store.index import index_study, series_headers
 from lobewise_services.store.journal import count, record
-from lobewise_services.store.leases import Lease, conclude, end_lease, leased_study
+from lobewise_services.store.leases import Lease, end_lease, leased_study, refuse_rerun
 from lobewise_services.store.reports import add_version, previous_report, read_report
 from lobewise_services.store.studies import find_version, look_again
 from lobewise_services.store.tables import ReportVersion, Series, Status, Study, Verdict, now
@@ -40,6 +40,8 @@ class Assignment:
     warnings: list[str]
     new_mask: Path | None  # Just given by a reader.
     kept_mask: Path | None  # In use since an earlier version on this series.
+    # With a new mask: the current version, if it was made from these very files.
+    corrects: ReportVersion | None
     queue_s: float
 
     @property
@@ -58,6 +60,7 @@ def begin(store: Store, lease: Lease) -> Assignment | None:
             return None
     series, folder = plan.series, store.folder(study.folder)
     with store.read() as session:
+        current = find_version(session, study) if study.correction else None
         headers, warnings = series_headers(session, folder, series)
         versions = select(ReportVersion.series_uid, ReportVersion.analysis)
         history = session.execute(versions.filter_by(study_id=study.id).order_by("version")).all()
@@ -80,6 +83,7 @@ def begin(store: Store, lease: Lease) -> Assignment | None:
         warnings,
         new.get(series.uid),
         kept.get(series.uid),
+        current if current and current.fingerprint == series.fingerprint else None,
         queue_s,
     )
 
@@ -115,8 +119,7 @@ def pass_verdict(store: Store, job: Assignment, verdict: Verdict, reason: str) -
 def refuse_mask(store: Store, job: Assignment, reason: str) -> None:
     with store.write() as session:
         if study := leased_study(session, job.lease):
-            study.correction, study.rerun = None, False
-            conclude(session, study, Status.FAILED, f"The corrected mask was not used. {reason}")
+            refuse_rerun(session, study, f"The corrected mask was not used. {reason}")
 
 
 def publish(

@@ -210,7 +210,7 @@ class Series(Base):
 
 
 class ReportVersion(Base):
-    """Written once, never changed."""
+    """Written once. Only erasing the study that it was compared with changes it."""
 
     __tablename__ = "reports"
 

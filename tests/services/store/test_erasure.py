@@ -3,11 +3,19 @@ import os
 import pytest
 from sqlalchemy import func, select
 
+from lobewise.findings.revision import supersede
 from lobewise_services.delivery.queue import note_try
 from lobewise_services.errors import NotFoundError
-from lobewise_services.store import leases
-from lobewise_services.store.erasure import apply_retention, erase, remove_leftovers
+from lobewise_services.store import forms, leases, results
+from lobewise_services.store.erasure import (
+    COMPARISON_REMOVED,
+    apply_retention,
+    erase,
+    remove_leftovers,
+)
 from lobewise_services.store.forms import form_path, view_folder
+from lobewise_services.store.reports import publish_revision
+from lobewise_services.store.studies import retry, submit_correction
 from lobewise_services.store.tables import Base, Delivery, Status
 from tests.support.dicom import scout
 from tests.support.stores import (
@@ -20,6 +28,7 @@ from tests.support.stores import (
     report_of,
     reported,
     rows,
+    sign_report,
     start_job,
     stored_files,
     study,
@@ -123,3 +132,62 @@ def test_what_killed_processes_leave_is_swept_up(store):
     os.utime(old, (0, 0))
     remove_leftovers(store)
     assert (folder.path.exists(), old.exists(), fresh.exists()) == (False, False, True)
+
+
+def test_erasure_takes_a_studys_figures_out_of_later_reports(any_store):
+    store = any_store
+    first, erased = (reported(store, new_series(StudyDate=f"2024010{day}")) for day in (1, 2))
+    other = reported(store, new_series(StudyDate="20240101", StudyTime="2359"))
+    later = reported(store, forms=True)
+    sign_report(store, later)
+    seen = report_of(store, later)
+    assert seen.change.study_instance_uid == erased
+    assert b"Comparison" in form_path(store, later, "sr.dcm").read_bytes()
+    erase(store, erased)
+    assert b"Comparison" not in form_path(store, later, "sr.dcm").read_bytes()
+    assert report_of(store, later).verification == seen.verification
+    publish_revision(store, later, 2, supersede(seen, seen, "signs"), "signs", "reader")
+    for version in (1, 2, 3):
+        report = report_of(store, later, version)
+        assert (report.change, report.warnings[-1]) == (None, COMPARISON_REMOVED)
+    assert report_of(store, other).change.study_instance_uid == first
+    files = [path for path in store.root.rglob("*") if path.is_file()]
+    assert not [path for path in files if erased.encode() in path.read_bytes()]
+
+
+def test_a_form_drawn_during_an_erasure_is_drawn_again(store, monkeypatch):
+    earlier = [reported(store, new_series(StudyDate="20240101"))]
+    later, render = reported(store, forms=True), forms.render
+
+    def render_during_erasure(*arguments):
+        if earlier:
+            erase(store, earlier.pop())
+        return render(*arguments)
+
+    monkeypatch.setattr(forms, "render", render_during_erasure)
+    assert b"Comparison" not in form_path(store, later, "sr.dcm").read_bytes()
+
+
+def test_a_refused_mask_does_not_keep_the_images_for_ever(store, tmp_path):
+    uid, mask = reported(store), tmp_path / "mask.nii"
+    mask.touch()
+    submit_correction(store, uid, 1, mask, "reader")
+    age(store, uid, QUIET_S)
+    results.refuse_mask(store, start_job(store), "It misses the lungs.")
+    assert study(store, uid).status is Status.REPORTED
+    assert "misses the lungs" in study(store, uid).reason
+    assert not keeps_images(store, uid, days=31)
+
+
+def test_a_mask_refused_after_retention_is_not_used_by_a_later_run(store, tmp_path):
+    series, mask = new_series(20), tmp_path / "mask.nii"
+    mask.touch()
+    uid = reported(store, series)
+    assert not keeps_images(store, uid, days=31)
+    age(store, receive(store, series[:1]), QUIET_S)
+    submit_correction(store, uid, 1, mask, "reader")
+    assert "Send the whole study" in age(store, uid, 0).reason
+    age(store, receive(store, series), QUIET_S)
+    retry(store, uid, "operator")
+    age(store, uid, 0)
+    assert start_job(store).new_mask is None

@@ -129,8 +129,9 @@ def test_a_mask_that_cannot_be_used_fails_visibly_and_the_report_stands(store, m
     age(store, uid, 0)
     results.refuse_mask(store, start_job(store), "It lies outside the lungs.")
     failed = study(store, uid)
-    assert (failed.status, failed.version) == (Status.FAILED, 1)
+    assert (failed.status, failed.version) == (Status.REPORTED, 1)
     assert "outside the lungs" in failed.reason
+    assert rows(store, Change, uid)[-1].status is Status.FAILED
     submit_correction(store, uid, 1, mask, "reader")
 
 
