@@ -120,16 +120,11 @@ def models_from(folder: Path | None):
 
 def work(store, uid: str, segmentation: Segmentation) -> None:
     """All that a worker does with a waiting study, but for segmenting it."""
-    from lobewise.analysis import correct, measure
-    from lobewise_worker.job import publish, read_readers_mask
+    from lobewise_worker.job import report_on
 
     models = models_from(store.settings.models_dir)
     stores.age(store, uid, stores.QUIET_S)
     job = stores.start_job(store)
     volume = load_series(job.headers, job.warnings)
-    if job.new_mask:
-        analysis = correct(volume, segmentation, models, *read_readers_mask(job.new_mask, volume))
-    else:
-        analysis = measure(volume, segmentation, models)
-    publish(store, job, analysis, models)
+    report_on(store, job, volume, segmentation, models, {})
     results.tidy(store, job)

@@ -1,4 +1,4 @@
-"""Analyse one claimed study. This is the only module of the service that needs torch."""
+"""Analyse one claimed study. Only this module and the warm-up need torch."""
 
 import logging
 from functools import partial
@@ -19,20 +19,24 @@ from lobewise.volume.grid import Grid, Mask
 from lobewise.volume.masks import read_mask
 from lobewise.volume.model import Volume
 from lobewise.volume.nifti import read_nifti, write_nifti
-from lobewise.volume.resample import resample_mask
-from lobewise_services.review.view import save_view
+from lobewise.volume.resample import resample_linear, resample_mask
+from lobewise_services.review.view import View, save_view
 from lobewise_services.settings import Settings
 from lobewise_services.store import results
 from lobewise_services.store.database import Store
 from lobewise_services.store.files import make_folder
 from lobewise_services.store.leases import Lease
+from lobewise_services.store.reports import read_report
 from lobewise_services.store.results import CORRECTED_MASK, Assignment
 from lobewise_services.store.tables import Verdict
 from lobewise_worker.role import Work
+from lobewise_worker.warm_up import warm_up
 
 log = logging.getLogger("lobewise.worker")
 
 Timings = dict[str, float]
+# In the view of a corrected analysis: a second one, with the masks as the networks drew them.
+UNCORRECTED = "uncorrected"
 CUT_OFF = {
     Coverage.SLIVER_MISSING: (Verdict.SLIVER_MISSING, "A sliver of the lungs is cut off."),
     Coverage.PARTIAL: (Verdict.PARTIAL, "Much of the lungs is cut off."),
@@ -43,6 +47,7 @@ def load_work(settings: Settings) -> Work:
     models = load_models(
         settings.weights_dir, settings.models_dir, settings.device, settings.prevalence
     )
+    warm_up(models)
     return Work(partial(run_job, models), models.networks.device)
 
 
@@ -52,8 +57,14 @@ def run_job(models: Models, store: Store, lease: Lease) -> None:
     log.info("analysing", extra={"study": lease.study_id, "instances": job.series.instances})
     timings_s: Timings = {}
     try:
-        if analysis := analyze_assignment(store, job, models, timings_s):
-            publish(store, job, analysis, models)
+        with timed(timings_s, "read"):
+            volume = load_series(job.headers, job.warnings)
+        with timed(timings_s, "segment"):
+            found = stored_segmentation(job, volume, models) or segment(volume, models.networks)
+        # When the lungs are cut off, more slices or a better series may yet help.
+        cut_off = CUT_OFF.get(found.coverage)
+        if not cut_off or results.pass_verdict(store, job, *cut_off):
+            report_on(store, job, volume, found, models, timings_s)
     except DeclinedError as refusal:  # The one place that catches "this input is declined".
         log.info("declined", extra={"study": lease.study_id})
         if job.new_mask:
@@ -64,28 +75,39 @@ def run_job(models: Models, store: Store, lease: Lease) -> None:
         results.tidy(store, job)
 
 
-def analyze_assignment(
-    store: Store, job: Assignment, models: Models, timings_s: Timings
-) -> Analysis | None:
-    """None when the lungs are cut off and more slices, or a better series, may yet help."""
-    with timed(timings_s, "read"):
-        volume = load_series(job.headers, job.warnings)
-    with timed(timings_s, "segment"):
-        segmentation = segment(volume, models.networks)
-    cut_off = CUT_OFF.get(segmentation.coverage)
-    if cut_off and not results.pass_verdict(store, job, *cut_off):
+def stored_segmentation(job: Assignment, volume: Volume, models: Models) -> Segmentation | None:
+    """For a corrected mask: what these networks found in these files before, if it is intact."""
+    if job.corrects is None:
         return None
+    provenance = read_report(job.corrects).provenance
+    if provenance.networks != models.networks.versions:
+        return None
+    folder = job.folder.view(job.corrects.analysis)
+    try:
+        view = View.from_folder(folder / UNCORRECTED if provenance.mask_corrected else folder, True)
+    except (FileNotFoundError, EOFError, ValueError):
+        return None
+    image = Volume(resample_linear(volume.hu, volume.grid, view.grid), view.grid)
+    return Segmentation(image, view.lobes(), view.lesions(), view.coverage, view.warnings)
+
+
+def report_on(
+    store: Store,
+    job: Assignment,
+    volume: Volume,
+    found: Segmentation,
+    models: Models,
+    timings_s: Timings,
+) -> None:
+    """Measure what the networks `found`, or a reader's mask in its place, and publish that."""
     if job.new_mask:
-        mask = read_readers_mask(job.new_mask, volume)
+        frame_uid = volume.source.frame_of_reference_uid if volume.source else None
+        analysis = correct(volume, found, models, *read_mask(job.new_mask, frame_uid), timings_s)
     elif job.kept_mask:
-        mask = carry_over(job.kept_mask, segmentation)
+        analysis = correct(volume, found, models, *carry_over(job.kept_mask, found), timings_s)
     else:
-        return measure(volume, segmentation, models, timings_s)
-    return correct(volume, segmentation, models, *mask, timings_s)
-
-
-def read_readers_mask(path: Path, volume: Volume) -> tuple[Mask, Grid]:
-    return read_mask(path, volume.source.frame_of_reference_uid if volume.source else None)
+        analysis = measure(volume, found, models, timings_s)
+    publish(store, job, analysis, found, models)
 
 
 def carry_over(path: Path, segmentation: Segmentation) -> tuple[Mask, Grid]:
@@ -96,7 +118,9 @@ def carry_over(path: Path, segmentation: Segmentation) -> tuple[Mask, Grid]:
     return np.where(shifted > 0, shifted - 1, segmentation.lesions), grid
 
 
-def publish(store: Store, job: Assignment, analysis: Analysis, models: Models) -> None:
+def publish(
+    store: Store, job: Assignment, analysis: Analysis, found: Segmentation, models: Models
+) -> None:
     segmentation, timings_s = analysis.segmentation, dict(analysis.report.provenance.timings_s)
     with timed(timings_s, "outputs"):
         make_folder(job.output)
@@ -104,6 +128,7 @@ def publish(store: Store, job: Assignment, analysis: Analysis, models: Models) -
         save_view(job.folder.view(job.output.name), segmentation)
         if analysis.report.provenance.mask_corrected:
             write_nifti(job.output / CORRECTED_MASK, segmentation.lesions, segmentation.image.grid)
+            save_view(job.folder.view(job.output.name) / UNCORRECTED, found)
 
     def rescore(report: Report, reader: ReaderInput) -> Report:
         return revise(report, analysis.features, reader, models.diagnosis, models.prevalence)

@@ -1,17 +1,22 @@
 """A reader's changes to the lesion mask. A worker then measures the study again."""
 
+import gzip
+import math
+import zlib
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
 
 import numpy as np
+from nibabel.nifti1 import Nifti1Header
+from nibabel.nifti2 import Nifti2Header
 
 from lobewise.errors import DeclinedError
 from lobewise.findings.lesions import drop_lesions
 from lobewise.report.evidence import Evidence
 from lobewise.report.model import PointMm
 from lobewise.volume.masks import read_mask
-from lobewise.volume.nifti import write_nifti
+from lobewise.volume.nifti import is_nifti, write_nifti
 from lobewise_services.errors import NotFoundError
 from lobewise_services.review.reading import VersionRequiredError, current_report
 from lobewise_services.review.view import View
@@ -20,20 +25,18 @@ from lobewise_services.store.forms import EVIDENCE, form_path, view_folder
 from lobewise_services.store.studies import submit_correction
 
 HEAD_BYTES = 352
+VOXELS_A_SLICE = 1024 * 1024
+VOXELS_FOR_ANY_SCAN = 2**28  # Room for a thick-slice scan that was redrawn on a fine grid.
 
 # A whole mask can take a gigabyte or more, so a process holds one at a time.
 _one_at_a_time = Lock()
 
 
-def current_view(store: Store, uid: str) -> View:
+def current_view(store: Store, uid: str, check: bool = False) -> View:
     folder = view_folder(store, uid)
     try:
-        return View.from_folder(folder)
-    except (
-        FileNotFoundError,
-        EOFError,
-        ValueError,
-    ):  # It is not flushed, so a power cut can do this.
+        return View.from_folder(folder, check)
+    except (FileNotFoundError, EOFError, ValueError):
         raise NotFoundError("the viewer's images are missing; run the study again") from None
 
 
@@ -43,6 +46,9 @@ def replace_mask(store: Store, uid: str, seen_version: int | None, file: Path, a
     if seen_version is None and report.provenance.mask_corrected:
         raise VersionRequiredError("this would replace a reader's mask")
     file = file.rename(file.with_suffix(_suffix_for(file)))
+    limit = max(VOXELS_FOR_ANY_SCAN, VOXELS_A_SLICE * report.series.slice_count)
+    if is_nifti(file) and (voxels := _claimed_voxels(file)) > limit:
+        raise DeclinedError(f"the mask has {voxels:,} voxels; the limit for this scan is {limit:,}")
     with _one_at_a_time:
         read_mask(file, _frame_of_reference(store, uid, report.version))
     submit_correction(store, uid, report.version, file, actor)
@@ -52,7 +58,7 @@ def drop_lesion(
     store: Store, uid: str, seen_version: int | None, point_mm: PointMm, actor: str
 ) -> None:
     version = current_report(store, uid, seen_version).version
-    view = current_view(store, uid)
+    view = current_view(store, uid, check=True)
     with TemporaryDirectory(dir=store.spool) as folder:
         file = Path(folder, "mask.nii.gz")
         with _one_at_a_time:
@@ -65,6 +71,20 @@ def lesion_ml_at(view: View, point_mm: PointMm) -> float:
         lesions = view.lesions()
         kept = drop_lesions(lesions, view.grid, [point_mm])
     return round((np.count_nonzero(lesions) - np.count_nonzero(kept)) * view.grid.voxel_ml, 2)
+
+
+def _claimed_voxels(file: Path) -> int:
+    """From the header alone, since a megabyte of gzip can hold a gigabyte of mask."""
+    with gzip.open(file) if file.suffix == ".gz" else file.open("rb") as opened:
+        try:
+            head = opened.read(Nifti2Header.sizeof_hdr)
+        except (OSError, EOFError, zlib.error):
+            return 0  # Reading the mask names the damage.
+    for kind in (Nifti1Header, Nifti2Header):
+        if kind.may_contain_header(head):
+            header = kind(head[: kind.sizeof_hdr], check=False)
+            return math.prod(header["dim"][1:4].tolist())
+    return 0
 
 
 def _frame_of_reference(store: Store, uid: str, version: int) -> str | None:

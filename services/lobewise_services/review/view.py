@@ -4,6 +4,7 @@ A voxel is 16 bits: 11 of Hounsfield units above air, then 3 of lobe, then 2 of 
 """
 
 import json
+import zlib
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lobewise.errors import DeclinedError
-from lobewise.segmentation.result import Segmentation
+from lobewise.segmentation.result import Coverage, Segmentation
 from lobewise.volume.grid import AIR_HU, Grid, Mask
 
 FORMAT_VERSION = 1
@@ -39,7 +40,13 @@ def save_view(folder: Path, segmentation: Segmentation) -> None:
         voxels[z] |= segmentation.lesions[z].astype(np.uint16) << LESION_SHIFT
     folder.mkdir(parents=True, exist_ok=True)
     np.save(folder / _VOXELS, voxels)
-    geometry = {"format_version": FORMAT_VERSION, "affine": image.grid.affine.tolist()}
+    geometry = {
+        "format_version": FORMAT_VERSION,
+        "affine": image.grid.affine.tolist(),
+        "coverage": segmentation.coverage,
+        "warnings": segmentation.warnings,
+        "crc32": zlib.crc32(voxels.data),
+    }
     (folder / _GEOMETRY).write_text(json.dumps(geometry))
 
 
@@ -50,12 +57,19 @@ class View:
     name: str
     voxels: NDArray[np.uint16]
     grid: Grid
+    coverage: Coverage
+    warnings: tuple[str, ...]
 
     @classmethod
-    def from_folder(cls, folder: Path) -> Self:
+    def from_folder(cls, folder: Path, check: bool = False) -> Self:
+        """A view is not flushed, so a power cut can damage it. `check` one that gets measured."""
         geometry = json.loads((folder / _GEOMETRY).read_text())
         voxels = np.load(folder / _VOXELS, mmap_mode="r")
-        return cls(folder.parent.name, voxels, Grid(voxels.shape, np.array(geometry["affine"])))
+        if check and zlib.crc32(voxels.data) != geometry["crc32"]:
+            raise ValueError("the view is damaged")
+        grid = Grid(voxels.shape, np.array(geometry["affine"]))
+        coverage, warnings = Coverage(geometry["coverage"]), tuple(geometry["warnings"])
+        return cls(folder.parent.name, voxels, grid, coverage, warnings)
 
     def slice(self, plane: Plane, index: int) -> NDArray[np.uint16]:
         """One slice as radiologists hang it: head or front up, the right or the front at left."""
@@ -64,6 +78,9 @@ class View:
             raise DeclinedError(f"there are only {self.voxels.shape[axis]} {plane} slices")
         picture = np.moveaxis(self.voxels, axis, 0)[index]
         return np.ascontiguousarray(picture if plane is Plane.AXIAL else picture[::-1])
+
+    def lobes(self) -> Mask:
+        return np.asarray((self.voxels % 2**LESION_SHIFT) >> LOBE_SHIFT, np.uint8)
 
     def lesions(self) -> Mask:
         return np.asarray(self.voxels >> LESION_SHIFT, np.uint8)
