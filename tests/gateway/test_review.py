@@ -212,6 +212,8 @@ def test_a_bad_mask_is_refused_at_once_and_leaves_nothing(gateway, tmp_path, mon
     nifti = (tmp_path / "lobes.nii.gz").read_bytes()
     huge = bytearray(gzip.decompress(nifti)[:1000])
     huge[42:48] = np.array([30_000] * 3, "<i2").tobytes()
+    outsize = bytearray(huge)
+    outsize[42:48] = np.array([1100] * 3, "<i2").tobytes()
     monkeypatch.setattr(review, "MAX_MASK_BYTES", 2**22)
     for content, status, cause in [
         (b"", 422, "neither"),
@@ -220,6 +222,7 @@ def test_a_bad_mask_is_refused_at_once_and_leaves_nothing(gateway, tmp_path, mon
         (nifti, 422, "may hold only"),
         (nifti[:200], 422, "truncated"),
         (bytes(huge), 422, "limit"),
+        (gzip.compress(outsize), 422, "limit for this scan"),
         (deflate_bomb(1024), 422, ""),
         (gateway.http.get(path(other, "seg.dcm")).content, 422, "another scan"),
         (bytes(2**22 + 1), 413, "larger"),
@@ -229,3 +232,12 @@ def test_a_bad_mask_is_refused_at_once_and_leaves_nothing(gateway, tmp_path, mon
         assert cause in answer.json()["detail"]
     assert gateway.http.get(path(uid)).json()["status"] == "reported"
     assert not list(gateway.store.spool.iterdir())
+
+
+def test_each_answer_carries_the_etag_for_the_next_change(gateway):
+    for uid in (reported(gateway.store), queued(gateway.store)):
+        url, http = path(uid, "outcome"), gateway.http
+        first = http.put(url, json={"outcome": "COVID-19"})
+        second = http.put(url, json={"outcome": "influenza"}, headers=based_on(first))
+        assert second.json()["outcome"] == "influenza"
+        assert http.put(url, json={"outcome": None}, headers=based_on(first)).status_code == 412

@@ -11,10 +11,10 @@ from lobewise.signs import CLINICAL, CONCLUSION, SIGNS, canonical
 from lobewise_gateway.auth import Caller, Reader, visible_study
 from lobewise_gateway.bodies import FlatObject, answers_schema, chunks, takes
 from lobewise_gateway.context import Context, Shared
-from lobewise_gateway.etags import require_seen_outcome, seen_version
+from lobewise_gateway.etags import etag, require_seen_outcome, seen_version
 from lobewise_gateway.parameters import IfMatch, Point, StudyUid
 from lobewise_gateway.problems import documented
-from lobewise_gateway.routes.reports import WITH_REPORT, report_response
+from lobewise_gateway.routes.reports import ETAG, WITH_REPORT, report_response
 from lobewise_gateway.schemas import StudySummary
 from lobewise_services.review import masks, reading
 from lobewise_services.store.studies import find_version, record_outcome
@@ -92,10 +92,17 @@ def verify_report(
 
 
 @router.put(
-    "/api/v1/studies/{study_uid}/outcome", responses=REFUSALS, openapi_extra=takes(OUTCOME_SCHEMA)
+    "/api/v1/studies/{study_uid}/outcome",
+    responses=REFUSALS | {200: {"headers": ETAG}},
+    openapi_extra=takes(OUTCOME_SCHEMA),
 )
 def put_outcome(
-    shared: Shared, caller: Reader, study_uid: StudyUid, body: FlatObject, if_match: IfMatch = None
+    shared: Shared,
+    caller: Reader,
+    study_uid: StudyUid,
+    body: FlatObject,
+    response: Response,
+    if_match: IfMatch = None,
 ) -> StudySummary:
     """Record the final diagnosis, for `lobewise cohort export`. The report stays as it is."""
     study = visible_study(shared, caller, study_uid)
@@ -103,6 +110,8 @@ def put_outcome(
     if if_match is not None or outcome != study.outcome:
         require_seen_outcome(study, if_match)
     record_outcome(shared.store, study_uid, outcome, caller.name, replaces=study.outcome)
+    study.outcome = outcome  # The tag covers this change, and none that the caller has not seen.
+    response.headers["ETag"] = etag(study, study.version)
     return changed_study(shared, caller, study_uid, "recorded the outcome")
 
 
