@@ -19,6 +19,7 @@ from lobewise.volume.grid import bounding_box
 
 HALO_CORE_ML = (0.11, 34)  # Balls of 6 mm and of 4 cm.
 HALO_LESION_MAX_ML = 150
+HALO_MIN_CORE_SHARE = 0.04  # Less is a dense spot in widespread ground glass.
 HALO_MIN_RING_SHARE = 0.75
 
 RETICULATION_MAX_THICKNESS_MM = 3
@@ -49,14 +50,15 @@ def suggest_halo(segmentation: Segmentation, lesions: list[Piece]) -> Suggestion
     """Ground glass all around a nodule or mass of consolidation."""
     best: tuple[float, float, Piece] | None = None
     for lesion in lesions:
-        if np.count_nonzero(lesion.inside) > 1000 * HALO_LESION_MAX_ML:
+        lesion_ml = np.count_nonzero(lesion.inside) / 1000
+        if lesion_ml > HALO_LESION_MAX_ML:
             continue
         dense = lesion.inside & (segmentation.lesions[lesion.box] == Lesion.CONSOLIDATION.value)
         # The largest dense part only, without the vessels that run through the ground glass.
         for inner in split_pieces(_open(dense), 1000 * HALO_CORE_ML[0])[:1]:
             core = inner.within(lesion.box)
             core_ml = int(core.inside.sum()) / 1000
-            if core_ml <= HALO_CORE_ML[1]:
+            if HALO_MIN_CORE_SHARE * lesion_ml <= core_ml <= HALO_CORE_ML[1]:
                 share = _ring_share(core, segmentation)
                 if best is None or share > best[0]:
                     best = share, core_ml, core

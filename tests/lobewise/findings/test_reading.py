@@ -174,6 +174,10 @@ def test_a_halo_is_suggested_with_its_slice_on_the_source_grid():
     assert [key.sign for key in findings.key_slices] == [None, "halo"]
 
 
+def test_a_dense_spot_in_widespread_ground_glass_is_no_halo():
+    assert values(Chest().ball((-55, 0, 45), 28).ball((-55, 0, 45), 5, DENSE))["halo"] is False
+
+
 def test_ground_glass_on_one_side_of_a_nodule_is_no_halo():
     assert values(Chest().ball((-60, 22, 40), 12).ball((-60, 10, 40), 7, DENSE))["halo"] is False
 

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from datetime import date
+from pathlib import Path
 
 import pytest
 
@@ -125,3 +126,13 @@ def test_revising_needs_neither_torch_nor_numba():
         "sys.exit(bool({'torch', 'numba'} & sys.modules.keys()))"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_report_stored_by_the_first_release_can_still_be_revised(analysis, models):
+    stored = Report.model_validate_json(
+        Path(__file__).with_name("report-schema-1.json").read_bytes()
+    )
+    report = revise(stored, analysis.features, stored.reader, models.diagnosis)
+    assert (report.version, report.reader.conclusion) == (2, 4)
+    assert report.signs == stored.signs
+    assert report.scores.pcr_clinical.probability == stored.scores.pcr_clinical.probability
