@@ -48,7 +48,7 @@ def report_notes(name: str, runs: dict[Run, Validation], outside: pd.DataFrame) 
     lowest = min(validation[name]["auc"] for validation in runs.values())
     scored = outside.dropna(subset=name)
     covid, other = scored[scored.group != OTHER][name], scored[scored.group == OTHER][name]
-    elsewhere = f"median {covid.median():.2f} on {len(covid)} COVID-19 scans"
+    elsewhere = f"median probability {covid.median():.2f} on {len(covid)} COVID-19 scans"
     if len(other):
         elsewhere += f", {other.median():.2f} on {len(other)} with other opacities"
     return (f"Lowest AUC under any control tried: {lowest:.2f}. Other hospitals: {elsewhere}.",)
