@@ -205,8 +205,8 @@ def _cautions(volume: Volume, segmentation: Segmentation) -> list[str]:
     series, cautions = describe_series(volume), []
     if segmentation.coverage is Coverage.PARTIAL:
         cautions.append(
-            "Volumes cover the scanned part only. Percentages and scores are withheld, "
-            "and a sign that was not seen is unknown."
+            "Volumes cover the scanned part only, and its division into lobes is unreliable. "
+            "Percentages and scores are withheld, and a sign that was not seen is unknown."
         )
     if series.contrast:
         cautions.append(

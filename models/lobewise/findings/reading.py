@@ -32,6 +32,8 @@ KEY_SLICES = 3
 KEY_SLICES_APART_MM = 25
 # These weigh one part of the lungs against another, so a part of the lungs cannot give them.
 _COMPARATIVE = {"predominant_pattern", "distribution", "basal_predominant"}
+# Shown only the top of a lung, the lobe network can take it for a lower lobe.
+_LOBAR = {"diffuse", *(f"{lobe.key}_involved" for lobe in Lobe)}
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ def read_findings(segmentation: Segmentation, source: Grid, slice_thickness_mm: 
 
 def _seen_only(values: dict[str, Value]) -> dict[str, Value]:
     """What a part of the lungs proves: a sign that was seen is present, but none is absent."""
-    return {name: True for name in values.keys() - _COMPARATIVE if values[name] is True}
+    return {name: True for name in values.keys() - _COMPARATIVE - _LOBAR if values[name] is True}
 
 
 def _suggested(

@@ -156,7 +156,7 @@ def test_separate_lesions_come_largest_first_each_with_a_point_inside():
 def test_part_of_the_lungs_proves_presence_but_never_absence():
     findings = read(Chest().ball((60, 0, 60), 10), Coverage.PARTIAL)
     assert {name: sign.value for name, sign in findings.signs.items()} == dict.fromkeys(
-        ["ground_glass", "rounded_ground_glass", "rounded_lesions", "left_upper_involved"], True
+        ["ground_glass", "rounded_ground_glass", "rounded_lesions"], True
     )
     for burden in (findings.lungs, findings.lobes.left_upper):
         assert (burden.lesion_percent, burden.severity_score) == (None, None)
