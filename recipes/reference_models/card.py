@@ -51,7 +51,10 @@ def report_notes(name: str, runs: dict[Run, Validation], outside: pd.DataFrame) 
     elsewhere = f"median probability {covid.median():.2f} on {len(covid)} COVID-19 scans"
     if len(other):
         elsewhere += f", {other.median():.2f} on {len(other)} with other opacities"
-    return (f"Lowest AUC under any control tried: {lowest:.2f}. Other hospitals: {elsewhere}.",)
+    return (
+        f"Lowest AUC under any control tried: {lowest:.2f}. Other hospitals: {elsewhere}.",
+        "A low score does not rule out COVID-19.",
+    )
 
 
 def rewrite_card(path: Path, results: str) -> None:
