@@ -16,7 +16,9 @@ PARTIAL_SECTION = 0.7
 BASES_ONLY_MM = 110
 # Those 357 pairs of lungs held 1.5 to 9.1 litres.
 PLAUSIBLE_ML = (1200, 10_000)
+SMALL_LOBE_SHARE = 0.06  # of its lung; in 99 of 100 of them, even the middle lobe held more
 
+_ABSENT = "It may be resected or collapsed."
 _ENDS = (("right side", "left side"), ("front", "back"), ("base", "top"))
 
 
@@ -41,11 +43,16 @@ def check_anatomy(lobes: Mask, grid: Grid) -> list[str]:
     volume_ml = {lobe: np.count_nonzero(lobes == lobe.value) * grid.voxel_ml for lobe in Lobe}
     warnings = []
     for side, members in (("left", LEFT_LOBES), ("right", RIGHT_LOBES)):
-        absent = [lobe.key.replace("_", " ") for lobe in members if not volume_ml[lobe]]
-        for part in (
-            [f"{side} lung"] if len(absent) == len(members) else [f"{a} lobe" for a in absent]
-        ):
-            warnings.append(f"No {part} was found. It may be resected or collapsed.")
+        lung_ml = sum(volume_ml[lobe] for lobe in members)
+        if not lung_ml:
+            warnings.append(f"No {side} lung was found. {_ABSENT}")
+            continue
+        for lobe in members:
+            name = lobe.key.replace("_", " ")
+            if not volume_ml[lobe]:
+                warnings.append(f"No {name} lobe was found. {_ABSENT}")
+            elif volume_ml[lobe] < SMALL_LOBE_SHARE * lung_ml:
+                warnings.append(f"The {name} lobe is unusually small. {_ABSENT} Check its mask.")
     total_ml = sum(volume_ml.values())
     if not PLAUSIBLE_ML[0] <= total_ml <= PLAUSIBLE_ML[1]:
         warnings.append(

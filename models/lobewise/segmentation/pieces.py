@@ -9,7 +9,7 @@ from lobewise.volume.grid import Mask, bounding_box
 
 MIN_LUNG_ML = 30  # below a newborn's lung
 MIN_SHARE_OF_LARGEST = 0.1
-MIN_LOBE_SHARE = 0.02  # of its lung; the middle lobe held 7% or more in 99 lungs of 100
+MIN_LOBE_SHARE = 0.02  # of its lung
 
 
 def keep_lungs(sides: Mask, voxel_ml: float) -> Mask:

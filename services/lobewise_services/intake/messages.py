@@ -4,7 +4,7 @@ import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from pydicom.uid import ImplicitVRLittleEndian
+from pydicom.uid import ImplicitVRLittleEndian, MediaStorageDirectoryStorage
 
 from lobewise.errors import DeclinedError
 from lobewise.volume.elements import walk
@@ -23,6 +23,8 @@ MAX_COMMAND_BYTES = 4096
 COMMAND_TAGS = tags_of(
     "AffectedSOPClassUID CommandField MessageID Priority CommandDataSetType AffectedSOPInstanceUID"
 )
+# A disc's index belongs to no study. Refusing it would stop a sender who pushes the whole disc.
+DICOMDIR = MediaStorageDirectoryStorage.encode()
 PREAMBLE = bytes(128) + b"DICM"
 
 
@@ -153,7 +155,8 @@ class Conversation:
         with part:
             try:
                 if self._refused is None:
-                    self.transfer.keep(part, urgent=request.priority == HIGH_PRIORITY)
+                    if request.sop_class.rstrip(b"\0") != DICOMDIR:
+                        self.transfer.keep(part, urgent=request.priority == HIGH_PRIORITY)
                     return response(request, SUCCESS)
             except RefusedError as refused:
                 self._refused = refused

@@ -1,5 +1,7 @@
 """One DICOM file on its way in."""
 
+import errno
+import fcntl
 import mmap
 import os
 from collections.abc import Callable
@@ -17,6 +19,16 @@ BUFFER_BYTES = 4 * MEGABYTE
 def new_buffer() -> mmap.mmap:
     """Reused from one file to the next, since fresh memory costs more than the copy into it."""
     return mmap.mmap(-1, BUFFER_BYTES, mmap.MAP_PRIVATE)
+
+
+def _write_direct(file: int, buffer: mmap.mmap, size: int) -> None:
+    """Write a whole file past the page cache, whose upkeep is costly with many senders."""
+    with suppress(OSError, AttributeError):  # Not every system or file system has this mode.
+        fcntl.fcntl(file, fcntl.F_SETFL, os.O_DIRECT)
+    pages = memoryview(buffer)[: size + -size % mmap.PAGESIZE]  # It takes whole pages only.
+    if os.write(file, pages) < size:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    os.ftruncate(file, size)
 
 
 class Part:
@@ -69,7 +81,10 @@ class Part:
             if self.store.free_bytes() < self.store.settings.min_free_disk_mb * MEGABYTE:
                 raise self._refuse(Refusal.DISK_FULL, "the disk is nearly full")
             self._file = self._file or self.path.open("xb", buffering=4096)
-            self._file.writelines([memoryview(self._buffer)[: self._buffer.tell()], chunk])
+            if last and self.size <= BUFFER_BYTES:
+                _write_direct(self._file.fileno(), self._buffer, self.size)
+            else:
+                self._file.writelines([memoryview(self._buffer)[: self._buffer.tell()], chunk])
             self._buffer.seek(0)
             if last:
                 self._file.flush()

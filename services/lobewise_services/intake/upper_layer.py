@@ -65,6 +65,9 @@ class StoringProvider(DULServiceProvider):
             while header[0] == P_DATA:
                 self._read_values(int.from_bytes(header[2:]), conversation)
                 header = self._read(6)
+        except (OSError, EOFError):
+            log.warning("connection lost", extra={"sender": conversation.transfer.sender.name})
+            raise
         finally:
             conversation.close(finished=header[0] == RELEASE_REQUEST)
             self._idle_timer.restart()

@@ -3,7 +3,9 @@ import pytest
 from scipy import ndimage
 
 from lobewise.anatomy import Lobe
+from lobewise.segmentation.checks import check_anatomy
 from lobewise.segmentation.pieces import join_lobes, keep_lungs
+from lobewise.volume.grid import Grid
 
 
 @pytest.mark.parametrize("seed", range(15))
@@ -35,3 +37,10 @@ def test_gas_is_dropped_and_a_bulge_is_no_second_lung():
     sides[10:12, :5, 15:18] = 1
     sides[:3, :5, 20:25] = 1
     assert np.bincount(keep_lungs(sides, voxel_ml=1).ravel())[1:].tolist() == [0, 4530]
+
+
+def test_missing_and_tiny_lobes_are_named():
+    lobes = np.repeat(np.uint8([1, 3, 4, 5]), (50, 2, 20, 50)).reshape(-1, 1, 1)
+    first, second = check_anatomy(lobes, Grid.from_spacing(lobes.shape, 30))
+    assert first.startswith("No left lower lobe was found")
+    assert second.startswith("The right upper lobe is unusually small")

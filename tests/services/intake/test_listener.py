@@ -3,9 +3,10 @@ import socket
 import struct
 import subprocess
 from contextlib import ExitStack, suppress
+from copy import deepcopy
 
 import pytest
-from pydicom import dcmread
+from pydicom import Dataset, dcmread
 from pydicom import uid as uids
 from pynetdicom import AE
 from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelFind, Verification
@@ -225,3 +226,13 @@ def test_a_port_in_use_is_named(listen, make_store):
     _, port = listen()
     with pytest.raises(DeclinedError, match=str(port)), listening(make_store(dicom_port=port)):
         pass
+
+
+def test_a_discs_index_does_not_stop_the_sender(listen):
+    store, port = listen()
+    series = new_series()
+    index = Dataset()
+    index.SOPClassUID, index.SOPInstanceUID = uids.MediaStorageDirectoryStorage, "1.2.3"
+    index.file_meta = deepcopy(series[0].file_meta)
+    assert send(port, [index, *series]) == [0] * (len(series) + 1)
+    assert len(stored_files(store, series[0].StudyInstanceUID)) == len(series)
