@@ -8,7 +8,7 @@ demo: .venv/ready
 	$(BIN)/lobewise demo $(if $(SERIES),"$$SERIES")
 
 test: lint programs reference
-	$(BIN)/pytest -n 2 --dist loadfile
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/ready
 	$(BIN)/ruff check .

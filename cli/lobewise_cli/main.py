@@ -1,5 +1,6 @@
 """Gather the commands, and turn a refusal into exit status 3."""
 
+import os
 import sys
 from importlib import import_module
 from pkgutil import iter_modules
@@ -22,6 +23,8 @@ for module in iter_modules(commands.__path__):
 
 
 def main() -> None:
+    # Spinning OpenMP threads make the networks several times slower beside any other busy process.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
         app(prog_name="lobewise")
     except DeclinedError as refusal:

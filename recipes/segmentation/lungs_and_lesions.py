@@ -47,6 +47,11 @@ OPACITIES: dict[str, list[tuple[int, tuple[float, float]]]] = {
     "wb-tcga-thca": [(RIGHT, (-970, -925))],
 }
 WITHOUT_LUNGS = ("head-tilt-ge", "phantom-tilt-philips")
+# Scans that a network is only scored on, by the start of their names.
+UNSEEN = {
+    "lungs": ("coronacases", "4dlung", "cptac", "lidc-0003", "lidc-0005", "radiogen", "rider"),
+    "lesions": ("abdomen", "lidc-0004", "lidc-0314", "lungfcp", "ricord1a"),
+}
 LUNG_WIDTH_MM = 279  # the mean of the 357 lobe maps, for pictures that give no spacing
 
 
@@ -159,7 +164,7 @@ def main(data: Path, series: Path, out: Path) -> None:
                             scan.name,
                             scan.volume,
                             labels.astype(np.uint8),
-                            weight=weight,
+                            weight=0 if scan.name.startswith(UNSEEN[task.name]) else weight,
                             **about,
                         )
                     )

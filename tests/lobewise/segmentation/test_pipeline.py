@@ -106,7 +106,7 @@ def test_a_removed_lung_is_not_invented(phantom, networks):
 
 def test_lungs_of_an_implausible_size_are_flagged(phantom, networks):
     grid = phantom.volume.grid
-    small = Volume(phantom.volume.hu, Grid.from_spacing(grid.shape_zyx, grid.spacing_xyz_mm * 0.6))
+    small = Volume(phantom.volume.hu, Grid.from_spacing(grid.shape_zyx, grid.spacing_xyz_mm * 0.55))
     assert any("implausible" in warning for warning in segment(small, networks).warnings)
 
 

@@ -72,9 +72,9 @@ class Batches:
         wobble = smooth_noise(hu, 25, self.spacing) * random.uniform(0, 0.12)
         seen = blur(lung.float(), (1, 1, 1)) > (random.uniform(0.35, 0.6) + wobble).clamp(0.1, 0.9)
         centres = centres + random.normal(0, 1.5, centres.shape)
-        if random.random() < 0.18:
+        if random.random() < 0.12:
             # Cutting a typical lung this far from its centre moves the centre by about this much.
-            end, kept_mm = random.choice([-1, 1]), random.uniform(-35, 100)
+            end, kept_mm = random.choice([-1, 1]), random.uniform(10, 100)
             beyond = end * (torch.arange(hu.shape[2], device=hu.device) - centres[:, 0].mean())
             seen &= (beyond * self.spacing[0] < kept_mm)[:, None, None]
             centres[:, 0] -= end * 50 * (1 - kept_mm / 130) ** 2 / self.spacing[0]

@@ -18,7 +18,10 @@ FOLDS = 5
 
 
 class Entry(BaseModel):
-    """One scan. Without `patient` it is a patient of its own; without `fold` it is dealt one."""
+    """One scan. Without `patient` it is a patient of its own; without `fold` it is dealt one.
+
+    Training draws it in proportion to `weight`, so at 0 it is only scored.
+    """
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
@@ -26,7 +29,7 @@ class Entry(BaseModel):
     label: Path
     patient: str | None = None
     fold: int | None = None
-    weight: float = Field(default=1.0, gt=0, allow_inf_nan=False)
+    weight: float = Field(default=1.0, ge=0, allow_inf_nan=False)
 
     @property
     def name(self) -> str:
@@ -69,12 +72,11 @@ class LabelledFolder:
 
     def split(self, fold: int | None) -> tuple[list[Entry], list[Entry]]:
         """The entries to train on and those to score. Without a fold, each is all of them."""
-        if fold is None:
-            return list(self.entries), list(self.entries)
-        inside = [entry for entry in self.entries if entry.fold == fold]
-        if len(inside) in (0, len(self.entries)):
-            raise DeclinedError(f"fold {fold} holds {'every' if inside else 'no'} scan")
-        return [entry for entry in self.entries if entry.fold != fold], inside
+        trained = [entry for entry in self.entries if entry.weight and entry.fold != fold]
+        scored = [entry for entry in self.entries if fold in (None, entry.fold)]
+        if not scored:
+            raise DeclinedError(f"fold {fold} holds no scan")
+        return trained, scored
 
 
 def open_folder(path: Path, task: Task) -> LabelledFolder:

@@ -37,6 +37,8 @@ def train(
     on_step: Callable[[int, float], None] = lambda step, loss: None,
 ) -> None:
     """Write the bundle `out`. An interrupted run goes on from the checkpoint that it left there."""
+    if not cases:
+        raise DeclinedError("no scan is left to train on")
     torch.manual_seed(recipe.seed)
     network = read_bundle(start_from, task) if start_from else new_network(task)
     network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]

@@ -15,7 +15,7 @@ class Recipe:
 
 
 RECIPES = {
-    "lungs": Recipe(steps=3000, batch=4, patch_zyx=(80, 96, 112)),
-    "lesions": Recipe(steps=4000, batch=8, patch_zyx=(24, 160, 160)),
-    "lobes": Recipe(steps=6000, batch=2, patch_zyx=(184, 144, 200)),
+    "lungs": Recipe(steps=1200, batch=4, patch_zyx=(80, 96, 112)),
+    "lesions": Recipe(steps=3400, batch=8, patch_zyx=(24, 160, 160)),
+    "lobes": Recipe(steps=4400, batch=2, patch_zyx=(184, 144, 200)),
 }
