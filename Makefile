@@ -1,6 +1,6 @@
 PYTHON ?= python3.11
 BIN := .venv/bin
-BENCHMARKS := radiomics study imaging segmentation intake api fit load
+BENCHMARKS := interfaces radiomics study imaging segmentation intake api fit load
 
 .PHONY: demo test lint bench programs reference pins
 
@@ -17,7 +17,7 @@ lint: .venv/ready
 	$(BIN)/lint-imports
 
 bench: .venv/ready programs reference
-	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
+	set -e; for name in $(BENCHMARKS); do OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m benchmarks.$$name; done
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
