@@ -5,17 +5,22 @@ from scipy import ndimage
 
 from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES, Lobe
 from lobewise.segmentation.tasks import LEFT, RIGHT
-from lobewise.volume.grid import Mask, bounding_box
+from lobewise.volume.grid import Grid, Mask, bounding_box
 
 MIN_LUNG_ML = 30  # below a newborn's lung
+MAX_LUNG_HEIGHT_MM = 420  # the tallest of 357 pairs of lungs measured 328
 MIN_SHARE_OF_LARGEST = 0.1
 MIN_LOBE_SHARE = 0.02  # of its lung
 
 
-def keep_lungs(sides: Mask, voxel_ml: float) -> Mask:
-    """Drop the small pieces that a network sees in bowel gas, sinuses or padding."""
+def keep_lungs(sides: Mask, grid: Grid) -> Mask:
+    """Drop what a network sees in bowel gas, sinuses or padding: small pieces, and distant ones."""
+    height = min(round(MAX_LUNG_HEIGHT_MM / grid.spacing_xyz_mm[2]), len(sides))
+    start = np.convolve(np.count_nonzero(sides, axis=(1, 2)), np.ones(height), "valid").argmax()
+    z = np.arange(len(sides))[:, None, None]
+    sides = sides * ((z >= start) & (z < start + height))
     pieces, _ = ndimage.label(sides)
-    size_ml = np.bincount(pieces.ravel()) * voxel_ml
+    size_ml = np.bincount(pieces.ravel()) * grid.voxel_ml
     size_ml[0] = 0
     kept = size_ml >= max(MIN_LUNG_ML, MIN_SHARE_OF_LARGEST * size_ml.max())
     sides = sides * kept[pieces]

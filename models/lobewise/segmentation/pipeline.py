@@ -81,7 +81,7 @@ def _find_lungs(volume: Volume, grid: Grid, networks: Networks) -> tuple[Mask, F
     chance = predict(networks.lungs, tasks.windows(hu))[0].float().softmax(0).cpu().numpy()
     lung = 1 - chance[0]
     side = np.where(chance[LEFT] > chance[RIGHT], np.uint8(LEFT), np.uint8(RIGHT))
-    sides = keep_lungs(side * (lung > 0.5), grid.voxel_ml)
+    sides = keep_lungs(side * (lung > 0.5), grid)
     if not sides.any():
         raise DeclinedError("no lungs were found in the scan")
     return sides, lung

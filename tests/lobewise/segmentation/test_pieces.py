@@ -36,7 +36,14 @@ def test_gas_is_dropped_and_a_bulge_is_no_second_lung():
     sides[5:, :, :15] = 2
     sides[10:12, :5, 15:18] = 1
     sides[:3, :5, 20:25] = 1
-    assert np.bincount(keep_lungs(sides, voxel_ml=1).ravel())[1:].tolist() == [0, 4530]
+    kept = keep_lungs(sides, Grid.from_spacing(sides.shape, 10))
+    assert np.bincount(kept.ravel())[1:].tolist() == [0, 4530]
+
+
+def test_gas_far_below_the_lungs_does_not_stretch_the_chest():
+    sides = np.zeros((100, 20, 20), np.uint8)
+    sides[70:95], sides[:30, :10, :10] = 1, 1
+    assert keep_lungs(sides, Grid.from_spacing(sides.shape, 10)).nonzero()[0].min() == 70
 
 
 def test_missing_and_tiny_lobes_are_named():

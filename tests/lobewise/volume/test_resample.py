@@ -27,10 +27,28 @@ def centres_mm(grid: Grid):
     return grid.to_patient(np.indices(grid.shape_zyx).T[..., ::-1]).swapaxes(0, 2)
 
 
+def parallel_to(grid: Grid, random) -> Grid:
+    shape = tuple(random.integers(1, 14, 3))
+    steps = random.uniform(0.4, 3, 3) * random.choice([-1, 1], 3)
+    origin = (np.array(grid.shape_zyx[::-1]) - steps * shape[::-1]) / 2 + random.normal(0, 1, 3)
+    return Grid(shape, grid.affine @ Grid.from_spacing(shape, steps, origin).affine)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_averaging_is_the_same_on_parallel_and_barely_turned_grids(seed):
+    random = np.random.default_rng(seed)
+    source = any_grid(random)
+    target, values = parallel_to(source, random), random.normal(0, 300, source.shape_zyx)
+    turned = Grid(target.shape_zyx, target.affine + np.pad(np.full((3, 3), 1e-7), (0, 1)))
+    exact, general = (resample_averaged(values, source, grid) for grid in (target, turned))
+    np.testing.assert_allclose(exact, general, atol=0.01)
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_resampling_equals_scipy_inside_the_source_and_fills_outside(seed):
     random = np.random.default_rng(seed)
-    source, target = any_grid(random), any_grid(random)
+    source = any_grid(random)
+    target = parallel_to(source, random) if seed % 2 else any_grid(random)
     values = random.integers(1, 200, source.shape_zyx).astype(np.uint8)
     index = np.moveaxis(source.to_index(centres_mm(target))[..., ::-1], -1, 0)
     inside = np.all(
