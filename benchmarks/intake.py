@@ -22,7 +22,7 @@ from tests.support.peers import storescu_command
 from tests.support.servers import Orthanc
 from tests.support.service import Service
 
-ROUNDS = 5
+ROUNDS = 9
 CASES = [
     # Senders, slices from each, and whether storescu turns Nagle's algorithm off.
     (1, None, True),
@@ -81,13 +81,14 @@ def compare(slices: list[Dataset], senders: int, no_delay: bool, work: Path) -> 
             ours.append(images / seconds_to_send(service.dicom_port, folders, no_delay))
             wait_until(lambda done=done: indexed(service) == done)
             assert orthanc.http.get("/statistics").json()["CountInstances"] == done
-    ratio = median(a / b for a, b in zip(ours, theirs, strict=True))
+    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+    ratio = f"{median(ratios):.2f} ({min(ratios):.1f} to {max(ratios):.1f})"
     return [senders, "off" if no_delay else "on", images, median(ours), median(theirs), ratio]
 
 
 def while_analysing(slices: list[Dataset], work: Path) -> list[list[object]]:
     """One sender to the whole service: first with its worker idle, then with it busy."""
-    folders = [write_new_study(slices, work / str(n)) for n in range(ROUNDS + 1)]
+    folders = [write_new_study(slices, work / str(n)) for n in range(6)]
     with Service(work) as service:
         idle_s = seconds_to_send(service.dicom_port, folders[:1], True)
         wait_until(lambda: is_analysing(service))
@@ -108,7 +109,7 @@ def main() -> None:
             rows.append(compare(slices[:count], senders, no_delay, Path(work)))
     print_table(
         f"Intake of {slices[0].Columns} px slices, uncompressed (median of {ROUNDS} rounds)",
-        ["Senders", "Sender's Nagle", "Images", "Lobewise /s", "Orthanc /s", "Ratio"],
+        ["Senders", "Sender's Nagle", "Images", "Lobewise /s", "Orthanc /s", "Ratio (range)"],
         rows,
     )
     with tempfile.TemporaryDirectory() as work:
