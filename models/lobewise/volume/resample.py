@@ -79,6 +79,7 @@ def _taps(positions: NDArray[np.float64], size: int) -> Taps:
 
 @kernel(parallel=True)
 def _separable(v: NDArray[Any], x: Taps, y: Taps, z: Taps, fill: Any, out: NDArray[Any]) -> None:
+    inside_x, inside_y, inside_z = x[1].sum(axis=1), y[1].sum(axis=1), z[1].sum(axis=1)
     for k in prange(out.shape[0]):
         plane = np.zeros(v.shape[1:], np.float32)
         row = np.empty(v.shape[2], np.float32)
@@ -86,7 +87,7 @@ def _separable(v: NDArray[Any], x: Taps, y: Taps, z: Taps, fill: Any, out: NDArr
             for j in range(y[0].min(), y[0].max() + 1):
                 source, weight = v[z[0][k, tap], j], z[1][k, tap]
                 for i in range(len(row)):
-                    plane[j, i] += weight * (np.float32(source[i]) - fill)
+                    plane[j, i] += weight * np.float32(source[i])
         for j in range(out.shape[1]):
             row[:] = 0
             for tap in range(y[0].shape[1]):
@@ -94,7 +95,8 @@ def _separable(v: NDArray[Any], x: Taps, y: Taps, z: Taps, fill: Any, out: NDArr
                 for i in range(len(row)):
                     row[i] += weight * line[i]
             for i in range(out.shape[2]):
-                total = fill
+                outside = np.float32(1) - inside_z[k] * inside_y[j] * inside_x[i]
+                total = fill * outside if outside > SLACK else np.float32(0)  # `fill` may be NaN
                 for tap in range(x[0].shape[1]):
                     total += x[1][i, tap] * row[x[0][i, tap]]
                 out[k, j, i] = total
@@ -131,12 +133,13 @@ def _lerp(a: Any, b: Any, weight: Any) -> Any:
 def _add_trilinear(v: NDArray[Any], to_source: NDArray[Any], fill: Any, out: NDArray[Any]) -> None:
     step = to_source[:3, 0].copy()
     for k in prange(out.shape[0]):
-        out[k] += fill
         start = np.empty(3)
         for j in range(out.shape[1]):
             for axis in range(3):
                 start[axis] = to_source[axis, 1] * j + to_source[axis, 2] * k + to_source[axis, 3]
             first, stop = _row_span(start, step, v.shape, out.shape[2])
+            out[k, j, :first] += fill
+            out[k, j, stop:] += fill
             for i in range(first, stop):
                 x0, x1, wx = _bracket(start[0] + i * step[0], v.shape[2])
                 y0, y1, wy = _bracket(start[1] + i * step[1], v.shape[1])
@@ -145,7 +148,7 @@ def _add_trilinear(v: NDArray[Any], to_source: NDArray[Any], fill: Any, out: NDA
                 near = _lerp(near, _lerp(v[z0, y1, x0], v[z0, y1, x1], wx), wy)
                 far = _lerp(v[z1, y0, x0], v[z1, y0, x1], wx)
                 far = _lerp(far, _lerp(v[z1, y1, x0], v[z1, y1, x1], wx), wy)
-                out[k, j, i] += _lerp(near, far, wz) - fill
+                out[k, j, i] += _lerp(near, far, wz)
 
 
 @kernel(parallel=True)

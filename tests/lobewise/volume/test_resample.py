@@ -57,8 +57,9 @@ def test_resampling_equals_scipy_inside_the_source_and_fills_outside(seed):
 
     linear = ndimage.map_coordinates(values.astype(float), index, order=1, mode="nearest")
     nearest = ndimage.map_coordinates(values, index, order=0, mode="nearest")
-    found = resample_linear(values.astype(np.int16), source, target, fill=-5)
-    np.testing.assert_allclose(found, np.where(inside, linear, -5), atol=1e-3)
+    for fill in (-5, np.nan):
+        found = resample_linear(values.astype(np.int16), source, target, fill)
+        np.testing.assert_allclose(found, np.where(inside, linear, fill), atol=1e-3)
     np.testing.assert_array_equal(resample_mask(values, source, target), nearest * inside)
 
 
