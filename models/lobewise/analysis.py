@@ -87,16 +87,6 @@ def analyze(
     return measure(volume, segmentation, models, timings_s)
 
 
-def analyze_volume(
-    volume: Volume, models: Models, timings_s: Mapping[str, float] | None = None
-) -> Analysis:
-    """Segment one chest CT, measure its lesions and score them."""
-    timings_s = dict(timings_s or {})
-    with timed(timings_s, "segment"):
-        segmentation = segment(volume, models.networks)
-    return measure(volume, segmentation, models, timings_s)
-
-
 def correct(
     volume: Volume,
     segmentation: Segmentation,

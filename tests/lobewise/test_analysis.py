@@ -7,7 +7,7 @@ import pytest
 import SimpleITK as sitk
 
 import lobewise
-from lobewise.analysis import analyze, analyze_volume, load_models, measure
+from lobewise.analysis import analyze, load_models, measure
 from lobewise.anatomy import Lobe
 from lobewise.errors import DeclinedError
 from lobewise.outputs import write_evidence, write_outputs
@@ -17,6 +17,7 @@ from lobewise.profiles.table import read_features
 from lobewise.report.evidence import Evidence
 from lobewise.report.model import Report
 from lobewise.report.pdf import render_pdf
+from lobewise.segmentation.pipeline import segment
 from lobewise.volume.model import Volume
 from lobewise.volume.nifti import write_nifti
 from lobewise.volume.reading import read_volume
@@ -158,7 +159,8 @@ def test_a_nifti_with_its_own_mask_is_measured_by_that_mask(phantom, models, tmp
 
 
 def test_cut_lungs_get_no_percentages_and_no_scores(phantom, models):
-    analysis = analyze_volume(slices(phantom.volume, slice(80, None)), models)
+    cut = slices(phantom.volume, slice(80, None))
+    analysis = measure(cut, segment(cut, models.networks), models)
     report = analysis.report
     assert (report.coverage, report.lungs.lesion_percent, analysis.features) == (
         "partial",

@@ -111,6 +111,13 @@ def _bracket(position: float, size: int) -> tuple[int, int, Any]:
 
 
 @kernel(inline="always")
+def _row_start(to_source: NDArray[Any], k: int, j: int, start: NDArray[Any]) -> None:
+    """Set `start` to the source's (x, y, z) index of the first voxel of one target row."""
+    for axis in range(3):
+        start[axis] = to_source[axis, 1] * j + to_source[axis, 2] * k + to_source[axis, 3]
+
+
+@kernel(inline="always")
 def _row_span(start: NDArray[Any], step: NDArray[Any], shape_zyx: Any, n: int) -> tuple[int, int]:
     """The columns of one target row that fall inside the source."""
     first, last = 0.0, n - 1.0
@@ -135,8 +142,7 @@ def _add_trilinear(v: NDArray[Any], to_source: NDArray[Any], fill: Any, out: NDA
     for k in prange(out.shape[0]):
         start = np.empty(3)
         for j in range(out.shape[1]):
-            for axis in range(3):
-                start[axis] = to_source[axis, 1] * j + to_source[axis, 2] * k + to_source[axis, 3]
+            _row_start(to_source, k, j, start)
             first, stop = _row_span(start, step, v.shape, out.shape[2])
             out[k, j, :first] += fill
             out[k, j, stop:] += fill
@@ -157,8 +163,7 @@ def _nearest(mask: Mask, to_source: NDArray[Any], out: Mask) -> None:
     for k in prange(out.shape[0]):
         start = np.empty(3)
         for j in range(out.shape[1]):
-            for axis in range(3):
-                start[axis] = to_source[axis, 1] * j + to_source[axis, 2] * k + to_source[axis, 3]
+            _row_start(to_source, k, j, start)
             first, stop = _row_span(start, step, mask.shape, out.shape[2])
             for i in range(first, stop):
                 x = min(int(start[0] + i * step[0] + 0.5), mask.shape[2] - 1)
