@@ -14,6 +14,7 @@ from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
 
 from lobewise.phantom.series import make_datasets
+from lobewise.volume.dicom import load_series, read_headers
 from lobewise.volume.grid import Grid
 from lobewise.volume.model import Volume
 
@@ -186,3 +187,7 @@ def mutations(data: bytes, count: int, seed: int = 0):
             new = rng.choice([rng.randbytes(1), rng.choice(odd)])
             mutant[at : at + rng.choices([len(new), 0, len(data)], [18, 1, 1])[0]] = new
         yield bytes(mutant)
+
+
+def read_series(files) -> Volume:
+    return load_series(*read_headers(files))

@@ -27,14 +27,6 @@ _THREADS = min(os.cpu_count() or 1, 8)
 _STRAY_HU = 25  # In 37 real scans, no slice came within 35 HU of this.
 
 
-def read_series(files: Iterable[Path]) -> Volume:
-    """The volume of one series' files, given in any order."""
-    headers, warnings = read_headers(files)
-    if len({header.series_instance_uid for header in headers.values()}) > 1:
-        raise DeclinedError("The files belong to more than one series.")
-    return load_series(headers, warnings)
-
-
 def read_headers(files: Iterable[Path]) -> tuple[dict[Path, InstanceHeader], list[str]]:
     """The headers of the files that are sound DICOM, and a warning about broken ones."""
     headers, faults = {}, []

@@ -13,8 +13,18 @@ MAX_ELEMENTS = 1_000_000  # 5,000 enhanced frames have about 400,000
 MAX_NESTING = 32
 
 
-def check_size(slices: int, rows: int, columns: int, stored_bytes: int | None = None) -> None:
+def check_size(
+    slices: int,
+    rows: int,
+    columns: int,
+    stored_bytes: int | None = None,
+    max_voxels: int | None = None,
+) -> None:
     """Decline an image that is past a limit. `stored_bytes` is its size on disk."""
+    if max_voxels and (voxels := slices * rows * columns) > max_voxels:
+        raise DeclinedError(
+            f"The image has {voxels:,} voxels; the limit for this scan is {max_voxels:,}."
+        )
     if max(rows, columns) > MAX_SIDE_PIXELS:
         raise DeclinedError(
             f"The image claims {columns} x {rows} pixels; the limit is {MAX_SIDE_PIXELS} a side."

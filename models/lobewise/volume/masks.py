@@ -38,7 +38,9 @@ _ANATOMY = re.compile(r"\b(lobes?|lungs?|background)\b", re.IGNORECASE)
 _FINDING = re.compile(r"lesion|opacit|infect|pneumon", re.IGNORECASE)
 
 
-def read_mask(path: Path, frame_of_reference_uid: str | None = None) -> tuple[Mask, Grid]:
+def read_mask(
+    path: Path, frame_of_reference_uid: str | None = None, max_voxels: int | None = None
+) -> tuple[Mask, Grid]:
     """A lesion mask, 1 for ground glass and 2 for consolidation, on the file's own grid.
 
     A SEG's segments are recognised by name, and its lobes are ignored. Given the images' frame of
@@ -47,7 +49,7 @@ def read_mask(path: Path, frame_of_reference_uid: str | None = None) -> tuple[Ma
     if not path.is_file():
         raise DeclinedError("The lesion mask does not exist, or is not a file.")
     if is_nifti(path):
-        return read_nifti(path, convert=_lesion_labels)
+        return read_nifti(path, convert=_lesion_labels, max_voxels=max_voxels)
     try:
         file = walk(map_file(path), _SEG_TAGS)
     except NotDicomError as error:
@@ -57,7 +59,7 @@ def read_mask(path: Path, frame_of_reference_uid: str | None = None) -> tuple[Ma
         raise DeclinedError(_NO_MASK)
     if frame_of_reference_uid and seg.text("FrameOfReferenceUID") != frame_of_reference_uid:
         raise DeclinedError("The segmentation was drawn on another scan.")
-    return _read_seg(seg, file.transfer_syntax_uid)
+    return _read_seg(seg, file.transfer_syntax_uid, max_voxels)
 
 
 def _lesion_labels(values: NDArray[Any]) -> Mask:
@@ -69,7 +71,7 @@ def _lesion_labels(values: NDArray[Any]) -> Mask:
     return values.astype(np.uint8)
 
 
-def _read_seg(seg: Values, syntax: str) -> tuple[Mask, Grid]:
+def _read_seg(seg: Values, syntax: str, max_voxels: int | None) -> tuple[Mask, Grid]:
     if seg.count("PerFrameFunctionalGroupsSequence") > _MAX_FRAMES:
         raise DeclinedError(f"The segmentation has more frames than the limit of {_MAX_FRAMES:,}.")
     pixels, frames = read_pixel_format(seg), seg.frames()
@@ -80,11 +82,12 @@ def _read_seg(seg: Values, syntax: str) -> tuple[Mask, Grid]:
         raise DeclinedError("The segmentation does not say where each of its frames lies.")
     step_mm = frames[0].number("SpacingBetweenSlices") or frames[0].number("SliceThickness")
     grid, spans = _seg_grid(planes, (pixels.rows, pixels.columns), abs(step_mm or 0))
+    check_size(grid.shape_zyx[0], pixels.rows, pixels.columns, max_voxels=max_voxels)
     classes = _lesion_segments(seg)
     label_map = seg.text("SegmentationType") == "LABELMAP"
     numbers = [frame.binary("ReferencedSegmentNumber") for frame in frames]
     used = [index for index, number in enumerate(numbers) if label_map or number in classes]
-    check_size(-(-len(used) // len(Lesion)), pixels.rows, pixels.columns)
+    check_size(-(-len(used) // len(Lesion)), pixels.rows, pixels.columns, max_voxels=max_voxels)
 
     by_number = np.zeros(1 << 16, np.uint8)
     by_number[list(classes)] = list(classes.values())
@@ -150,7 +153,6 @@ def _seg_grid(
     z = depths / (travel @ normal)
     # Frames of an unevenly spaced series fall between whole steps, so they get a finer grid.
     fine = 1 if np.abs(z - z.round()).max() < 0.2 or 3 * (intervals + 1) > MAX_SLICES else 3
-    check_size(fine * (intervals + 1), *size_yx)
     astray = positions - positions[first] - np.outer(z, travel)
     if np.linalg.norm(astray, axis=1).max() > max(planes[0].pixel_spacing_mm):
         raise DeclinedError("The segmentation's frames are shifted against each other.")

@@ -33,7 +33,10 @@ def is_nifti(path: Path) -> bool:
 
 
 def read_nifti(
-    path: Path, convert: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray, scan: bool = False
+    path: Path,
+    convert: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray,
+    scan: bool = False,
+    max_voxels: int | None = None,
 ) -> tuple[NDArray[Any], Grid]:
     """A 3D image's rescaled values, and its grid. `convert` narrows them a slab at a time.
 
@@ -46,7 +49,7 @@ def read_nifti(
             header = _read_header(file)
             grid = _read_grid(header)
             slices, rows, columns = grid.shape_zyx
-            check_size(slices, rows, columns, path.stat().st_size if scan else None)
+            check_size(slices, rows, columns, path.stat().st_size if scan else None, max_voxels)
             return _read_values(file, header, grid.shape_zyx, convert), grid
     except DeclinedError:
         raise

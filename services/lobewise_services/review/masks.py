@@ -1,22 +1,17 @@
 """A reader's changes to the lesion mask. A worker then measures the study again."""
 
-import gzip
-import math
-import zlib
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
 
 import numpy as np
-from nibabel.nifti1 import Nifti1Header
-from nibabel.nifti2 import Nifti2Header
 
 from lobewise.errors import DeclinedError
 from lobewise.findings.lesions import drop_lesions
 from lobewise.report.evidence import Evidence
 from lobewise.report.model import PointMm
 from lobewise.volume.masks import read_mask
-from lobewise.volume.nifti import is_nifti, write_nifti
+from lobewise.volume.nifti import write_nifti
 from lobewise_services.errors import NotFoundError
 from lobewise_services.review.reading import VersionRequiredError, current_report
 from lobewise_services.review.view import View
@@ -28,7 +23,7 @@ HEAD_BYTES = 352
 VOXELS_A_SLICE = 1024 * 1024
 VOXELS_FOR_ANY_SCAN = 2**28  # Room for a thick-slice scan that was redrawn on a fine grid.
 
-# A whole mask can take a gigabyte or more, so a process holds one at a time.
+# A whole mask can take hundreds of megabytes, so a process holds one at a time.
 _one_at_a_time = Lock()
 
 
@@ -47,10 +42,8 @@ def replace_mask(store: Store, uid: str, seen_version: int | None, file: Path, a
         raise VersionRequiredError("this would replace a reader's mask")
     file = file.rename(file.with_suffix(_suffix_for(file)))
     limit = max(VOXELS_FOR_ANY_SCAN, VOXELS_A_SLICE * report.series.slice_count)
-    if is_nifti(file) and (voxels := _claimed_voxels(file)) > limit:
-        raise DeclinedError(f"the mask has {voxels:,} voxels; the limit for this scan is {limit:,}")
     with _one_at_a_time:
-        read_mask(file, _frame_of_reference(store, uid, report.version))
+        read_mask(file, _frame_of_reference(store, uid, report.version), limit)
     submit_correction(store, uid, report.version, file, actor)
 
 
@@ -71,20 +64,6 @@ def lesion_ml_at(view: View, point_mm: PointMm) -> float:
         lesions = view.lesions()
         kept = drop_lesions(lesions, view.grid, [point_mm])
     return round((np.count_nonzero(lesions) - np.count_nonzero(kept)) * view.grid.voxel_ml, 2)
-
-
-def _claimed_voxels(file: Path) -> int:
-    """From the header alone, since a megabyte of gzip can hold a gigabyte of mask."""
-    with gzip.open(file) if file.suffix == ".gz" else file.open("rb") as opened:
-        try:
-            head = opened.read(Nifti2Header.sizeof_hdr)
-        except (OSError, EOFError, zlib.error):
-            return 0  # Reading the mask names the damage.
-    for kind in (Nifti1Header, Nifti2Header):
-        if kind.may_contain_header(head):
-            header = kind(head[: kind.sizeof_hdr], check=False)
-            return math.prod(header["dim"][1:4].tolist())
-    return 0
 
 
 def _frame_of_reference(store: Store, uid: str, version: int) -> str | None:

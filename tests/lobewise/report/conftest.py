@@ -9,9 +9,8 @@ from lobewise.phantom.series import make_datasets
 from lobewise.report.evidence import Evidence
 from lobewise.report.model import Report
 from lobewise.report.seg import write_seg
-from lobewise.volume.dicom import read_series
 from lobewise.volume.model import Volume
-from tests.support.dicom import block, save
+from tests.support.dicom import block, read_series, save
 from tests.support.environment import program
 from tests.support.reports import phantom_report
 

@@ -13,7 +13,7 @@ from pydicom.encaps import encapsulate, get_frame
 
 from lobewise.errors import DeclinedError
 from lobewise.phantom.series import make_datasets
-from lobewise.volume.dicom import load_series, read_series
+from lobewise.volume.dicom import load_series
 from lobewise.volume.header import read_header
 from lobewise.volume.nifti import write_nifti
 from lobewise.volume.reading import read_volume
@@ -26,6 +26,7 @@ from tests.support.dicom import (
     enhanced,
     mutations,
     part10,
+    read_series,
     save,
     transcode,
 )

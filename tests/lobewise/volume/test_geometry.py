@@ -9,11 +9,10 @@ from scipy.spatial.transform import Rotation
 from lobewise.errors import DeclinedError
 from lobewise.phantom.series import make_datasets
 from lobewise.volume.choice import rank_series
-from lobewise.volume.dicom import read_series
 from lobewise.volume.grid import Grid
 from lobewise.volume.header import read_header
 from lobewise.volume.model import Volume
-from tests.support.dicom import block, encode, save, scout
+from tests.support.dicom import block, encode, read_series, save, scout
 
 BLOCK = block((40, 14, 18))
 SERIES = {"SeriesInstanceUID": "1.2.3", "StudyInstanceUID": "1.2", "FrameOfReferenceUID": "1.2.4"}

@@ -126,3 +126,11 @@ def test_fuzzed_segs_are_read_or_declined(read, kind):
 def test_a_missing_mask_is_named_as_the_cause(tmp_path):
     with pytest.raises(DeclinedError, match="lesion mask does not exist"):
         read_mask(tmp_path / "absent.nii.gz")
+
+
+def test_a_seg_on_a_grid_past_the_callers_limit_is_declined(tmp_path):
+    (path := tmp_path / "mask.dcm").write_bytes(encode(seg()))
+    voxels = read_mask(path)[0].size
+    assert read_mask(path, max_voxels=voxels)[0].any()
+    with pytest.raises(DeclinedError, match="limit for this scan"):
+        read_mask(path, max_voxels=voxels - 1)

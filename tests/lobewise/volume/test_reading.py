@@ -13,11 +13,10 @@ from pydicom.encaps import encapsulate
 
 from lobewise.errors import DeclinedError
 from lobewise.phantom.series import make_datasets, write_series
-from lobewise.volume.dicom import read_series
 from lobewise.volume.header import DECODABLE_TRANSFER_SYNTAXES, Identity
 from lobewise.volume.reading import read_volume
 from lobewise.volume.source import Source
-from tests.support.dicom import block, enhanced, save, transcode
+from tests.support.dicom import block, enhanced, read_series, save, transcode
 from tests.support.environment import DATA, needs_data, program
 
 BLOCK = block()
