@@ -9,10 +9,11 @@ from uuid import uuid4
 from sqlalchemy import ColumnElement, and_, delete, exists, select, update
 from sqlalchemy.orm import Session
 
+from lobewise_services.store.comparisons import same_patient
 from lobewise_services.store.database import Store
 from lobewise_services.store.files import remove_folder
 from lobewise_services.store.journal import record
-from lobewise_services.store.reports import read_report, same_patient
+from lobewise_services.store.reports import read_report
 from lobewise_services.store.studies import find_study
 from lobewise_services.store.tables import (
     Delivery,

@@ -1,6 +1,5 @@
-"""Publishing report versions, and finding the one to compare with."""
+"""Publishing report versions."""
 
-from sqlalchemy import ColumnElement, and_, false, select, tuple_
 from sqlalchemy.orm import Session
 
 from lobewise.report.model import Report
@@ -53,44 +52,15 @@ def publish_revision(
         # The study that it was compared with may have been erased since the reader's copy was read.
         stored = read_report(base)
         report = report.model_copy(update={"change": stored.change, "warnings": stored.warnings})
-        version = ReportVersion(
-            cause=cause,
-            author=actor,
-            series_uid=base.series_uid,
-            fingerprint=base.fingerprint,
-            instances=base.instances,
-            analysis=base.analysis,
-        )
-        add_version(session, store.settings, study, report, version)
+        add_version(session, store.settings, study, report, revision_of(base, cause, actor))
 
 
-def same_patient(study: Study) -> ColumnElement[bool]:
-    """Site, patient ID and birth date must all agree.
-
-    A missing one agrees with nothing: de-identified studies often share a made-up patient ID.
-    """
-    if not (study.patient_id and study.birth_date):
-        return false()
-    return and_(
-        Study.site == study.site,
-        Study.patient_id == study.patient_id,
-        Study.birth_date == study.birth_date,
+def revision_of(base: ReportVersion, cause: str, author: str | None = None) -> ReportVersion:
+    return ReportVersion(
+        cause=cause,
+        author=author,
+        series_uid=base.series_uid,
+        fingerprint=base.fingerprint,
+        instances=base.instances,
+        analysis=base.analysis,
     )
-
-
-def previous_report(session: Session, study: Study) -> Report | None:
-    """The report on the patient's latest earlier study."""
-    if not study.study_date:
-        return None
-    earlier = session.scalar(
-        select(Study)
-        .where(
-            same_patient(study),
-            Study.version.is_not(None),
-            Study.study_date != "",
-            tuple_(Study.study_date, Study.study_time) < (study.study_date, study.study_time),
-        )
-        .order_by(Study.study_date.desc(), Study.study_time.desc())
-        .limit(1)
-    )
-    return read_report(find_version(session, earlier)) if earlier else None

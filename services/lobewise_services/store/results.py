@@ -12,12 +12,13 @@ from lobewise.findings.revision import supersede
 from lobewise.report.model import ReaderInput, Report
 from lobewise.volume.header import InstanceHeader
 from lobewise_services.store.choice import Action, explain_series, plan_study
+from lobewise_services.store.comparisons import previous_report, update_later_studies
 from lobewise_services.store.database import Store
 from lobewise_services.store.files import StudyFolder, flush, remove_folder
 from lobewise_services.store.index import index_study, series_headers
 from lobewise_services.store.journal import count, record
 from lobewise_services.store.leases import Lease, end_lease, leased_study, refuse_rerun
-from lobewise_services.store.reports import add_version, previous_report, read_report
+from lobewise_services.store.reports import add_version, read_report
 from lobewise_services.store.studies import find_version, look_again
 from lobewise_services.store.tables import ReportVersion, Series, Status, Study, Verdict, now
 
@@ -162,6 +163,7 @@ def publish(
             count(session, f"stage_seconds:{stage}", seconds)
             count(session, f"stage_runs:{stage}")
         end_lease(session, study, Status.REPORTED)
+    update_later_studies(store, study)
     return report.version
 
 

@@ -84,6 +84,20 @@ def test_the_latest_earlier_study_is_the_one_compared(any_store):
     assert report_of(any_store, reported(any_store)).change.study_instance_uid == latest
 
 
+def test_a_prior_that_comes_late_updates_the_comparison_unless_it_is_signed(any_store):
+    current = reported(any_store, lesion_ml=50)
+    prior = reported(any_store, new_series(StudyDate="20240105"), lesion_ml=20)
+    reported(any_store, new_series(StudyDate="20240101"), lesion_ml=5)
+    report = report_of(any_store, current)
+    assert (report.version, report.change.lungs.lesion_ml) == (2, 30)
+    assert report_of(any_store, prior).change.lungs.lesion_ml == 15
+
+    sign_report(any_store, current)
+    signed = report_of(any_store, current)
+    reported(any_store, new_series(StudyDate="20240109"), lesion_ml=40)
+    assert report_of(any_store, current) == signed
+
+
 def test_studies_without_a_birth_date_are_never_compared(store):
     reported(store, new_series(StudyDate="20240101", PatientBirthDate=""))
     assert report_of(store, reported(store, new_series(PatientBirthDate=""))).change is None

@@ -1,0 +1,67 @@
+"""Comparing a study with the same patient's previous one."""
+
+from sqlalchemy import ColumnElement, and_, false, select, tuple_
+from sqlalchemy.orm import Session
+
+from lobewise.findings.change import compare
+from lobewise.findings.revision import supersede
+from lobewise.report.model import Report
+from lobewise_services.store.database import Store
+from lobewise_services.store.reports import add_version, read_report, revision_of
+from lobewise_services.store.studies import find_version
+from lobewise_services.store.tables import Study
+
+PERFORMED = tuple_(Study.study_date, Study.study_time)
+EARLIER_REPORTED = "an earlier study was reported"
+
+
+def same_patient(study: Study) -> ColumnElement[bool]:
+    """Site, patient ID and birth date must all agree.
+
+    A missing one agrees with nothing: de-identified studies often share a made-up patient ID.
+    """
+    if not (study.patient_id and study.birth_date):
+        return false()
+    return and_(
+        Study.site == study.site,
+        Study.patient_id == study.patient_id,
+        Study.birth_date == study.birth_date,
+    )
+
+
+def previous_report(session: Session, study: Study) -> Report | None:
+    """The report on the patient's latest earlier study."""
+    if not study.study_date:
+        return None
+    earlier = session.scalar(
+        select(Study)
+        .where(
+            same_patient(study),
+            Study.version.is_not(None),
+            Study.study_date != "",
+            (study.study_date, study.study_time) > PERFORMED,
+        )
+        .order_by(Study.study_date.desc(), Study.study_time.desc())
+        .limit(1)
+    )
+    return read_report(find_version(session, earlier)) if earlier else None
+
+
+def update_later_studies(store: Store, study: Study) -> None:
+    """A PACS often sends the prior after the current study. A signed report is left as it is."""
+    if not study.study_date:
+        return
+    later = select(Study).where(
+        same_patient(study), (study.study_date, study.study_time) < PERFORMED
+    )
+    with store.write() as session:
+        # Those without a report are locked too, since another worker may be publishing one.
+        for each in session.scalars(later.order_by(Study.id).with_for_update()).all():
+            if each.version is None or each.version == each.verified_version:
+                continue
+            base, earlier = find_version(session, each), previous_report(session, each)
+            report = read_report(base)
+            if earlier and (compared := compare(report, earlier)).change != report.change:
+                revised = supersede(compared, report, EARLIER_REPORTED)
+                version = revision_of(base, EARLIER_REPORTED)
+                add_version(session, store.settings, each, revised, version)
