@@ -233,3 +233,11 @@ def test_the_measures_of_huangs_combined_model_follow_from_its_counts():
     assert measures["sensitivity"].interval == pytest.approx(tuple(wilson))
     benefit = roc.net_benefit(positive, called * 1.0, np.array([0.2]))
     assert benefit == pytest.approx((80 - 6 / 4) / 154)
+
+
+@pytest.mark.parametrize("cases", [3, 30])
+def test_a_perfect_auc_is_not_certain(cases):
+    positive = np.arange(100) < cases
+    exact = stats.binomtest(cases, cases).proportion_ci().low
+    assert roc.estimate_auc(positive, 1.0 * positive).interval == pytest.approx((exact, 1))
+    assert roc.estimate_auc(positive, -1.0 * positive).interval == pytest.approx((0, 1 - exact))

@@ -25,6 +25,10 @@ class Auc:
 
     @property
     def interval(self) -> tuple[float, float]:
+        if self.auc in (0, 1):
+            # DeLong's variance is then zero. This is the exact bound from disjoint pairs alone.
+            bound = float(0.025 ** (1 / min(self.positive.sum(), (~self.positive).sum())))
+            return (bound, 1.0) if self.auc else (0.0, 1 - bound)
         margin = Z_95 * _standard_error(self.influence, self.positive)
         return max(self.auc - margin, 0.0), min(self.auc + margin, 1.0)
 
