@@ -10,7 +10,8 @@ from lobewise.volume.grid import Grid, Mask, bounding_box
 MIN_LUNG_ML = 30  # below a newborn's lung
 MAX_LUNG_HEIGHT_MM = 420  # the tallest of 357 pairs of lungs measured 328
 MIN_SHARE_OF_LARGEST = 0.1
-MIN_LOBE_SHARE = 0.02  # of its lung
+# Of its lung. In 357 lobe maps, only two upper or lower lobes held under 5%.
+MIN_LOBE_SHARE = {lobe: 0.02 if lobe is Lobe.RIGHT_MIDDLE else 0.04 for lobe in Lobe}
 
 
 def keep_lungs(sides: Mask, grid: Grid) -> Mask:
@@ -40,13 +41,13 @@ def join_lobes(lobes: Mask, whole: bool) -> None:
     """
     for members in (LEFT_LOBES, RIGHT_LOBES):
         sizes = {lobe: np.count_nonzero(lobes == lobe.value) for lobe in members}
-        smallest = MIN_LOBE_SHARE * sum(sizes.values()) if whole else 0
         kept = np.zeros(lobes.shape, bool)
         strays = []
         for lobe in (lobe for lobe in members if sizes[lobe]):
             box = bounding_box(lobes == lobe.value, margin=1)
             pieces, _ = ndimage.label(lobes[box] == lobe.value)
             counts = np.bincount(pieces[pieces > 0])
+            smallest = MIN_LOBE_SHARE[lobe] * sum(sizes.values()) if whole else 0
             least = max(counts.max() * (1 if whole else MIN_SHARE_OF_LARGEST), smallest)
             kept[box] |= (counts >= least)[pieces]
             for number, inner in enumerate(ndimage.find_objects(pieces), 1):

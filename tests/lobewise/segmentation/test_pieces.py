@@ -51,3 +51,12 @@ def test_missing_and_tiny_lobes_are_named():
     first, second = check_anatomy(lobes, Grid.from_spacing(lobes.shape, 30))
     assert first.startswith("No left lower lobe was found")
     assert second.startswith("The right upper lobe is unusually small")
+
+
+@pytest.mark.parametrize(("lobe", "kept"), [(Lobe.RIGHT_MIDDLE, True), (Lobe.RIGHT_UPPER, False)])
+def test_only_a_middle_lobe_can_be_a_thirtieth_of_its_lung(lobe, kept):
+    lobes = np.full((30, 4, 4), Lobe.RIGHT_LOWER, np.uint8)
+    lobes[-1] = lobe
+    join_lobes(lobes, whole=True)
+    assert (lobe in lobes) == kept
+    assert lobes.all()

@@ -9,13 +9,15 @@ from lobewise.errors import DeclinedError
 from lobewise.segmentation.bundle import WEIGHTS
 from lobewise.segmentation.tasks import LESIONS, LOBES, LUNGS
 from lobewise.segmentation.training import loop
+from lobewise.segmentation.training.breathing import add_dependent_density, exhale
 from lobewise.segmentation.training.cases import make_case
+from lobewise.segmentation.training.disease import paste_lesions
 from lobewise.segmentation.training.evaluate import Comparison, measure
 from lobewise.segmentation.training.folder import open_folder
 from lobewise.segmentation.training.loss import partial_label_loss
 from lobewise.segmentation.training.patches import Source
 from lobewise.segmentation.training.recipe import Recipe
-from lobewise.volume.grid import Grid
+from lobewise.volume.grid import AIR_HU, Grid
 from lobewise.volume.model import Volume
 from lobewise.volume.nifti import write_nifti
 
@@ -41,6 +43,36 @@ def test_warped_patches_keep_labels_on_their_voxels_and_sides_in_patient_space()
         assert left.nonzero()[:, 4].float().mean() > right.nonzero()[:, 4].float().mean()
         mirrored.add(bool(hu[left].median() > hu[right].median()))
     assert mirrored == {True, False}
+
+
+def test_a_patch_knows_where_its_lungs_lie():
+    volume, bits = two_boxes(LOBES)
+    source = Source(make_case(volume, bits, LOBES), LOBES, CPU)
+    for seed in range(5):
+        _, bits, lungs_zyx = source.cut((64, 64, 96), np.random.default_rng(seed))
+        for side, points in zip(("left lung", "right lung"), lungs_zyx, strict=True):
+            voxels = (bits[0, 0] == LOBES.label_bits[side]).nonzero().float()
+            assert points.mean(0) == pytest.approx(voxels.mean(0).numpy(), abs=4)
+
+
+@pytest.mark.parametrize("haze", [exhale, add_dependent_density])
+def test_haze_gathers_at_the_back_and_spares_air_and_tissue(haze):
+    hu = torch.zeros(1, 1, 8, 100, 40)
+    hu[..., :10, :], hu[..., 20:80, :] = AIR_HU, -850
+    added = sum(haze(hu, (2.5, 1.25, 1.25), np.random.default_rng(seed)) - hu for seed in range(8))
+    assert not added[hu != -850].any()
+    assert added[..., 75:80, :].mean() > added[..., 20:25, :].mean() + 8 * 10
+
+
+def test_a_faded_consolidation_may_be_either_kind_of_lesion():
+    clear, solid = (
+        torch.full((1, 1, 4, 8, 8), LESIONS.label_bits[name], dtype=torch.uint8)
+        for name in ("clear lung", "consolidation")
+    )
+    air = torch.full(clear.shape, -800.0)
+    hu, bits = paste_lesions(air, clear, air + 800, solid, strength=0.25)
+    torch.testing.assert_close(hu, air + 200)
+    assert (bits == LESIONS.label_bits["lesion"]).all()
 
 
 def test_a_partial_label_teaches_only_what_it_knows():

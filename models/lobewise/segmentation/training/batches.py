@@ -9,6 +9,7 @@ from torch import Tensor
 from lobewise.anatomy import Lobe
 from lobewise.segmentation import tasks
 from lobewise.segmentation.tasks import LEFT, LESIONS, LOBES, RIGHT, Task
+from lobewise.segmentation.training.breathing import add_dependent_density, add_motion, exhale
 from lobewise.segmentation.training.cases import Case
 from lobewise.segmentation.training.disease import (
     add_bowel_gas,
@@ -42,9 +43,17 @@ class Batches:
 
     def _lungs_or_lesions(self, source: Source, random: Random) -> tuple[Tensor, Tensor]:
         hu, bits, _ = source.cut(self.recipe.patch_zyx, random)
+        if random.random() < 0.3:
+            hu = exhale(hu, self.spacing, random)
+        if not len(source.lesion_xyz):  # beside a real lesion, either would blur its border
+            if random.random() < 0.35:
+                hu = add_dependent_density(hu, self.spacing, random)
+            if random.random() < 0.25:
+                hu = add_motion(hu, self.spacing, random)
         if self.donors and random.random() < (0.1 if len(source.lesion_xyz) else 0.4):
             donor = _pick(self.donors, random).cut(self.recipe.patch_zyx, random, on_lesion=True)
-            hu, bits = paste_lesions(hu, bits, donor.hu, donor.bits)
+            strength = min(random.uniform(0.3, 1.4), 1)
+            hu, bits = paste_lesions(hu, bits, donor.hu, donor.bits, strength)
         if random.random() < (0.12 if self.task is LESIONS else 0.4):
             solid = self.task is LESIONS or random.random() < 0.6
             level_hu = random.uniform(-60, 50) if solid else random.uniform(-650, -150)
@@ -59,8 +68,10 @@ class Batches:
         return tasks.windows(rescan(hu, self.spacing, random)), bits
 
     def _lobes(self, source: Source, random: Random) -> tuple[Tensor, Tensor]:
-        hu, bits, centres = source.cut(self.recipe.patch_zyx, random)
+        hu, bits, lungs_zyx = source.cut(self.recipe.patch_zyx, random)
         lung = is_lung(bits)
+        if random.random() < 0.3:
+            hu = exhale(hu, self.spacing, random)
         for chance in (0.4, 0.15):
             if random.random() < chance:
                 # A fissure often stops an infection, and then marks its edge.
@@ -71,13 +82,13 @@ class Batches:
         # At run time the lungs come from the other networks, and the scan may cut them off.
         wobble = smooth_noise(hu, 25, self.spacing) * random.uniform(0, 0.12)
         seen = blur(lung.float(), (1, 1, 1)) > (random.uniform(0.35, 0.6) + wobble).clamp(0.1, 0.9)
-        centres = centres + random.normal(0, 1.5, centres.shape)
-        if random.random() < 0.12:
-            # Cutting a typical lung this far from its centre moves the centre by about this much.
-            end, kept_mm = random.choice([-1, 1]), random.uniform(10, 100)
-            beyond = end * (torch.arange(hu.shape[2], device=hu.device) - centres[:, 0].mean())
-            seen &= (beyond * self.spacing[0] < kept_mm)[:, None, None]
-            centres[:, 0] -= end * 50 * (1 - kept_mm / 130) ** 2 / self.spacing[0]
+        if random.random() < 0.2:
+            end = random.choice([-1, 1])
+            edge = np.quantile(end * np.concatenate(lungs_zyx)[:, 0], random.uniform(0.2, 0.95))
+            seen &= (end * torch.arange(hu.shape[2], device=hu.device) <= edge)[:, None, None]
+            lungs_zyx = [points[end * points[:, 0] <= edge] for points in lungs_zyx]
+        centres = np.array([points.sum(0) / max(len(points), 1) for points in lungs_zyx])
+        centres += random.normal(0, 1.5, centres.shape)
         left, right = (
             blur((lung & ((bits & LOBES.label_bits[name]) > 0)).float(), (1, 1, 1))
             for name in ("left lung", "right lung")

@@ -17,14 +17,18 @@ def is_lung(bits: Tensor) -> Tensor:
 
 
 def paste_lesions(
-    hu: Tensor, bits: Tensor, donor_hu: Tensor, donor_bits: Tensor
+    hu: Tensor, bits: Tensor, donor_hu: Tensor, donor_bits: Tensor, strength: float = 1
 ) -> tuple[Tensor, Tensor]:
-    """Copy another patch's real lesions to wherever they land in this patch's lungs."""
+    """Copy another patch's real lesions to wherever they land in this patch's lungs.
+
+    Below full `strength` they are fainter, so consolidation may have become ground glass.
+    """
     lesion = is_lung(donor_bits) & ((donor_bits & _BITS["clear lung"]) == 0)
     pasted = lesion & is_lung(bits)
     # Feathered at the lesion's own edge, and carried through the partial volume at the pleura.
     alpha = blur(lesion.float(), (0.4, 0.9, 0.9)) * _through_pleura(is_lung(bits))
-    return hu + alpha * (donor_hu - hu).clamp(min=0), torch.where(pasted, donor_bits, bits)
+    kind = donor_bits if strength == 1 else donor_bits | _BITS["ground glass"]
+    return hu + strength * alpha * (donor_hu - hu).clamp(min=0), torch.where(pasted, kind, bits)
 
 
 def add_opacity(

@@ -25,6 +25,7 @@ from lobewise.segmentation.training.recipe import Recipe
 CHECKPOINT = "checkpoint.safetensors"
 CHECKPOINT_EVERY_S = 30
 FIXED_NORM_SHARE = 0.2
+FURTHER_RATE_SHARE = 0.15  # going on from trained weights must not undo them
 
 
 def train(
@@ -51,11 +52,12 @@ def train(
     dtype = torch.float32 if thin and device.type == "cpu" else fast_dtype(device)
     torch.backends.cudnn.benchmark = True
 
+    learning_rate = recipe.learning_rate * (FURTHER_RATE_SHARE if start_from else 1)
     saved_at = time.monotonic()
     last_loss = torch.zeros(())
     for step in range(done, recipe.steps):
-        # A few patches give noisy statistics, so the end is trained on the fixed ones of run time.
-        network.train(step < (1 - FIXED_NORM_SHARE) * recipe.steps)
+        # A few patches give noisy statistics, so a trained network keeps those of run time.
+        network.train(not start_from and step < (1 - FIXED_NORM_SHARE) * recipe.steps)
         random = np.random.default_rng([recipe.seed, step])
         torch.manual_seed(int(random.integers(2**62)))
         inputs, bits = batches.draw(random)
@@ -66,7 +68,7 @@ def train(
         loss = partial_label_loss(logits, bits, task)
         loss.backward()
         warm_up, decay = (step + 1) / min(100, recipe.steps), 1.5 * (1 - step / recipe.steps)
-        optimiser.step(recipe.learning_rate * min(warm_up, decay, 1))
+        optimiser.step(learning_rate * min(warm_up, decay, 1))
         last_loss = loss.detach()
         if time.monotonic() - saved_at >= CHECKPOINT_EVERY_S:
             _save(out / CHECKPOINT, run, step + 1, network, optimiser)

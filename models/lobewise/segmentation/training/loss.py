@@ -5,6 +5,9 @@ from torch import Tensor
 
 from lobewise.segmentation.tasks import LOBES, Task
 
+# Tversky's weight. With plain Dice (0.5), lesions come out a seventh too small even in training.
+MISSED_LESION_SHARE = 0.7
+
 
 def partial_label_loss(logits: Tensor, bits: Tensor, task: Task) -> Tensor:
     """A voxel counts for a structure only where its label settles whether it belongs to it."""
@@ -24,6 +27,7 @@ def partial_label_loss(logits: Tensor, bits: Tensor, task: Task) -> Tensor:
         # Per patch, so that a small lesion weighs as much as a large one; the constant keeps a
         # patch without the structure from dominating.
         overlap, predicted, true = (t.sum((1, 2, 3)) for t in (chance * inside, chance, inside))
-        dice = (2 * overlap + 1000) / (predicted + true + 1000)
+        missed = MISSED_LESION_SHARE if name == "lesion" else 0.5
+        dice = (overlap + 500) / ((1 - missed) * predicted + missed * true + 500)
         loss = loss + (1 - dice.mean()) * (1 if name == "lesion" else 1 / len(task.scored))
     return loss

@@ -9,20 +9,21 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from lobewise.segmentation.dense_vnet import Triple
-from lobewise.segmentation.tasks import LESIONS, LOBES, LUNGS, Task, lung_centres
+from lobewise.segmentation.tasks import LESIONS, LOBES, LUNGS, Task
 from lobewise.segmentation.training.cases import STEP_HU, Case
 from lobewise.segmentation.training.fields import Random
 from lobewise.volume.grid import AIR_HU
 
 OUTSIDE = 0  # the bit set of a voxel beyond the scan
+ON_LUNG_SHARE = {LUNGS.name: 0.6, LESIONS.name: 0.85, LOBES.name: 1.0}
 
 
 class Patch(NamedTuple):
-    """HU and bit sets, each [1, 1, z, y, x], and where the lungs' centres lie in their frame."""
+    """HU and bit sets, each [1, 1, z, y, x], and points of either lung in their frame."""
 
     hu: Tensor
     bits: Tensor
-    centres_zyx: np.ndarray
+    lungs_zyx: list[np.ndarray]
 
 
 class Source:
@@ -35,7 +36,7 @@ class Source:
         self.voxels = torch.from_numpy(np.stack([case.steps, case.bits]))[None].to(device)
         lung = (case.bits & 1) == 0
         left = (case.bits & LOBES.label_bits["left lung"]) > 0
-        self.centres_mm = lung_centres(lung * (2 - left.view(np.uint8)))[:, ::-1] * self.spacing
+        self.sides_mm = [_some_points(lung & side) * self.spacing for side in (left, ~left)]
         self.lung_xyz = _some_points(lung)
         self.lesion_xyz = _some_points(((case.bits & 3) == 0) & (task is LESIONS))
 
@@ -64,8 +65,9 @@ class Source:
         bits = F.grid_sample(bits, grid, mode="nearest", align_corners=False).byte()
         if mirror and self.task is LUNGS:  # sides follow patient space, also in a mirrored chest
             bits = (bits & 1) | ((bits & 2) << 1) | ((bits & 4) >> 1)
-        centres_mm = np.linalg.solve(pose, (self.centres_mm - centre_mm).T).T + half_mm
-        return Patch(hu * STEP_HU + AIR_HU, bits, (centres_mm / self.task.spacing_xyz_mm)[:, ::-1])
+        sides_mm = [np.linalg.solve(pose, (s - centre_mm).T).T + half_mm for s in self.sides_mm]
+        lungs_zyx = [(side / self.task.spacing_xyz_mm)[:, ::-1] for side in sides_mm]
+        return Patch(hu * STEP_HU + AIR_HU, bits, lungs_zyx)
 
     def _pose(self, random: Random) -> np.ndarray:
         thick = self.spacing[2] > 3.1 or self.size[2] == 1
@@ -80,7 +82,7 @@ class Source:
     ) -> np.ndarray:
         if len(self.lesion_xyz) and (on_lesion or random.random() < 0.5):
             centre = random.choice(self.lesion_xyz) * self.spacing
-        elif len(self.lung_xyz) and (self.task is LOBES or random.random() < 0.6):
+        elif len(self.lung_xyz) and random.random() < ON_LUNG_SHARE[self.task.name]:
             centre = random.choice(self.lung_xyz) * self.spacing
         else:
             centre = random.uniform(0, extent_mm)
