@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from typing import Any, NoReturn
 
 from lobewise.errors import DeclinedError
+from lobewise_cli.start_up import quick_imports
 from lobewise_services.lifecycle import beat_until, open_store, process_name, stop_on_signals
 from lobewise_services.logs import configure_logging
 from lobewise_services.settings import Settings, load_settings
@@ -61,7 +62,9 @@ def serve(options: Options, workers: int, child: str | None) -> int:
         commands |= {role: command(role, role) for role in ("listener", "gateway", "scheduler")}
         children = environment(options)
         if workers > 1:
-            cores_each = str(max((os.cpu_count() or 1) // workers, 1))
+            from joblib import cpu_count  # Unlike the one in `os`, it knows a container's limit.
+
+            cores_each = str(max(cpu_count() // workers, 1))
             children = (
                 dict.fromkeys(["OMP_NUM_THREADS", "NUMBA_NUM_THREADS"], cores_each) | children
             )
@@ -114,8 +117,9 @@ def worker(settings: Settings, name: str) -> NoReturn:
     reclaim(store, holder=name)
     heartbeats.leave(store, name)
 
-    from lobewise_worker.job import load_work
-    from lobewise_worker.role import Worker
+    with quick_imports(monai=True):
+        from lobewise_worker.job import load_work
+        from lobewise_worker.role import Worker
 
     work = load_work(settings)
     log.info("models loaded", extra={"device": work.device})

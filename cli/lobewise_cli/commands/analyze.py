@@ -8,6 +8,7 @@ import typer
 
 from lobewise.errors import DeclinedError
 from lobewise_cli.model_options import ModelsDir, Prevalence, WeightsDir
+from lobewise_cli.start_up import quick_imports
 
 app = typer.Typer()
 
@@ -40,9 +41,10 @@ def analyze(
     if lesions and lesions.resolve() in masks:
         raise DeclinedError(f"The results would overwrite {lesions}. Choose another --out.")
 
-    from lobewise import analysis
-    from lobewise.outputs import write_outputs
-    from lobewise_cli.summary import print_summary
+    with quick_imports(monai=True):
+        from lobewise import analysis
+        from lobewise.outputs import write_outputs
+        from lobewise_cli.summary import print_summary
 
     models = analysis.load_models(weights_dir, models_dir, device, prevalence)
     result = analysis.analyze(source, models, lesions)

@@ -9,6 +9,7 @@ from typer import Option
 
 from lobewise.diagnosis.fitting.options import ControlBy, FitOptions, Method
 from lobewise_cli.model_options import WeightsDir
+from lobewise_cli.start_up import quick_imports
 
 app = typer.Typer()
 
@@ -62,10 +63,11 @@ def fit(
     weights_dir: WeightsDir = None,
 ) -> None:
     """Fit and validate the models of Huang, Schuster and Wu on a cohort."""
-    from rich.console import Console
-    from rich.progress import Progress
+    with quick_imports():
+        from rich.console import Console
+        from rich.progress import Progress
 
-    from lobewise.diagnosis.fitting import run
+        from lobewise.diagnosis.fitting import run
 
     options = FitOptions(
         label=label,

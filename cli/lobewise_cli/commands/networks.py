@@ -11,6 +11,8 @@ from typing import Annotated
 
 import typer
 
+from lobewise_cli.start_up import quick_imports
+
 app = typer.Typer()
 
 
@@ -43,13 +45,14 @@ def train(
     device: Device = "auto",
 ) -> None:
     """Train a network on labelled scans. Run it again to resume after an interruption."""
-    from rich.progress import MofNCompleteColumn, Progress, track
+    with quick_imports(monai=True):
+        from rich.progress import MofNCompleteColumn, Progress, track
 
-    from lobewise.segmentation.networks import SHIPPED, choose_device
-    from lobewise.segmentation.tasks import TASKS
-    from lobewise.segmentation.training import loop
-    from lobewise.segmentation.training.folder import open_folder
-    from lobewise.segmentation.training.recipe import RECIPES
+        from lobewise.segmentation.networks import SHIPPED, choose_device
+        from lobewise.segmentation.tasks import TASKS
+        from lobewise.segmentation.training import loop
+        from lobewise.segmentation.training.folder import open_folder
+        from lobewise.segmentation.training.recipe import RECIPES
 
     task, target, usual = TASKS[network], choose_device(device), RECIPES[network]
     recipe = replace(
@@ -86,12 +89,13 @@ def evaluate(
     device: Device = "auto",
 ) -> None:
     """Score the networks against labelled scans that they were not trained on."""
-    from rich.progress import track
+    with quick_imports(monai=True):
+        from rich.progress import track
 
-    from lobewise.segmentation.networks import load_networks
-    from lobewise.segmentation.tasks import TASKS
-    from lobewise.segmentation.training.evaluate import compare, draw_overlay, measure
-    from lobewise.segmentation.training.folder import open_folder
+        from lobewise.segmentation.networks import load_networks
+        from lobewise.segmentation.tasks import TASKS
+        from lobewise.segmentation.training.evaluate import compare, draw_overlay, measure
+        from lobewise.segmentation.training.folder import open_folder
 
     labelled = open_folder(folder, TASKS[network])
     entries, networks = labelled.split(fold)[1], load_networks(weights, device)

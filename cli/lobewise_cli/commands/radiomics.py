@@ -1,7 +1,6 @@
 """`lobewise radiomics`"""
 
 import csv
-import gc
 import json
 import math
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Annotated
 import typer
 
 from lobewise.errors import DeclinedError
+from lobewise_cli.start_up import quick_imports
 
 app = typer.Typer()
 
@@ -29,16 +29,10 @@ def radiomics(
     if form not in (".json", ".csv"):
         raise typer.BadParameter("the name must end in .json or .csv", param_hint="--out")
 
-    # Loading numba makes many objects and no garbage. Scanning them, as they load and again at
-    # exit, is a good part of a short run.
-    gc.disable()
-    try:
+    with quick_imports():  # The first call loads the compiled kernels.
         from lobewise.radiomics import extract
 
         found = extract(image, mask, params, label=label)
-    finally:
-        gc.freeze()
-        gc.enable()
     # JSON has no NaN: an undefined feature is null there, and an empty cell in CSV.
     features = {name: None if math.isnan(value) else value for name, value in found.items()}
     try:
