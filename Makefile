@@ -1,6 +1,6 @@
 PYTHON ?= python3.11
 BIN := .venv/bin
-BENCHMARKS := interfaces radiomics study imaging segmentation intake api fit load
+BENCHMARKS := interfaces routes commands radiomics study imaging segmentation intake api fit load
 
 .PHONY: demo test lint bench programs reference pins
 

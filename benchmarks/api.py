@@ -48,15 +48,15 @@ def any_number() -> int:
     return FIRST_ID + rng.randrange(STUDIES)
 
 
-def fill(store: Store) -> int:
+def fill(store: Store, total: int) -> int:
     """Copy the phantom's report into every study, one every two minutes. Returns its bytes."""
     first = analysed(store, true_segmentation(phantom()))
     (model,) = stores.rows(store, ReportVersion, first)
     shared = {c.name: getattr(model, c.name) for c in ReportVersion.__table__.c if c.name != "id"}
-    for start in range(FIRST_ID, FIRST_ID + STUDIES, BATCH):
+    for start in range(FIRST_ID, FIRST_ID + total, BATCH):
         studies, reports, changes = [], [], []
-        for n in range(start, min(start + BATCH, FIRST_ID + STUDIES)):
-            at = now() - timedelta(minutes=2 * (FIRST_ID + STUDIES - n))
+        for n in range(start, min(start + BATCH, FIRST_ID + total)):
+            at = now() - timedelta(minutes=2 * (FIRST_ID + total - n))
             both = {"id": n, "site": f"site-{n % SITES}", "status": Status.REPORTED, "version": 1}
             studies.append(
                 both
@@ -152,7 +152,7 @@ def measure(name: str, folder: Path, **settings: str) -> None:
     # `analysed` moves the clock by hand, and expects these periods.
     service = Service(folder, settle_s=stores.SETTLE_S, quiet_s=stores.QUIET_S, **settings)
     with closing(service.store) as store:
-        report_bytes = fill(store)
+        report_bytes = fill(store, STUDIES)
         service.launch("gateway")
         try:
             wait_until(lambda: is_listening(service.http_port))

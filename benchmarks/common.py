@@ -21,6 +21,17 @@ class Usage:
     peak_gb: float = 0.0
 
 
+def sample_series(work: Path) -> Path:
+    """The real COVID-19 series or, without the data, a phantom written under `work`."""
+    if (series := DATA / "dicom" / "covid-chest").is_dir():
+        return series
+    from lobewise.phantom.chest import make_phantom
+    from lobewise.phantom.series import write_series
+
+    write_series(make_phantom(spacing_xyz_mm=(0.7, 0.7, 1.25)).volume, work / "phantom")
+    return work / "phantom"
+
+
 def timed(work: Callable[[], object], repeats: int = 3, warm_up: bool = True) -> float:
     """The median wall-clock seconds of some calls, after one that is not counted."""
     if warm_up:

@@ -1,7 +1,6 @@
-"""What a user waits for: from the last slice to the report, each download, and whole commands."""
+"""What a radiologist waits for: from the last slice that the PACS sends to the report."""
 
 import subprocess
-import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,13 +8,9 @@ from tempfile import TemporaryDirectory
 from pydicom import dcmread
 from pydicom.uid import generate_uid
 
-from benchmarks.common import DATA, print_table, timed, watched
-from lobewise.phantom.chest import make_phantom
-from lobewise.phantom.series import write_series
+from benchmarks.common import print_table, sample_series, watched
 from tests.support.peers import storescu_command
 from tests.support.service import Service
-
-DOWNLOADS = ("report.pdf", "sr.dcm", "seg.dcm", "features.csv")
 
 
 def as_new_study(series: Path, folder: Path) -> str:
@@ -31,7 +26,7 @@ def as_new_study(series: Path, folder: Path) -> str:
 def through_the_service(series: Path, work: Path) -> None:
     start, rows = time.perf_counter(), []
     with Service(work / "service") as service:
-        waits = [["`serve` until ready", time.perf_counter() - start]]
+        print(f"`serve` was ready after {time.perf_counter() - start:.1f} s.")
         for name in ("first", "second", "third"):
             study = f"/api/v1/studies/{as_new_study(series, work / name)}"
             with watched(service.processes[0].pid, interval_s=0.1) as usage:
@@ -46,43 +41,10 @@ def through_the_service(series: Path, work: Path) -> None:
         header = ["Study after a start", *stages, "The rest", "Total", "All processes, peak GB"]
         print_table(f"Seconds from the last slice of {series.name} to its report", header, rows)
 
-        def once(method: str, route: str, **options) -> float:
-            def request() -> None:
-                service.http.request(method, f"{study}/{route}", **options).raise_for_status()
-
-            return timed(request, repeats=1, warm_up=False)
-
-        waits += [[f"First `GET {name}`", once("GET", name)] for name in DOWNLOADS]
-        waits.append(["`PUT signs`, scored again", once("PUT", "signs", json={"halo": True})])
-    print_table("Requests", ["Step", "Seconds"], waits)
-
-
-def commands(series: Path, work: Path) -> None:
-    (work / "signs.json").write_text('{"ground_glass": true, "fever": true}')
-    rows = []
-    for words in (
-        ["--help"],
-        ["score", "signs.json"],
-        ["token", "create", "reader", "--role", "reader"],
-        ["analyze", series, "--out", "results"],
-    ):
-        command = [sys.executable, "-m", "lobewise_cli", *words]
-        process = subprocess.Popen(command, cwd=work, stdout=subprocess.DEVNULL)
-        with watched(process.pid, interval_s=0.05) as usage:
-            if process.wait():
-                raise SystemExit(f"{words[0]} failed")
-        rows.append([f"`lobewise {words[0]}`", usage.seconds, usage.peak_gb])
-    print_table("Whole commands, start-up included", ["Command", "Seconds", "Peak GB"], rows)
-
 
 def main() -> None:
-    with TemporaryDirectory() as name:
-        work, series = Path(name), DATA / "dicom" / "covid-chest"
-        if not series.is_dir():
-            series = work / "phantom"
-            write_series(make_phantom(spacing_xyz_mm=(0.7, 0.7, 1.25)).volume, series)
-        through_the_service(series, work)
-        commands(series, work)
+    with TemporaryDirectory() as work:
+        through_the_service(sample_series(Path(work)), Path(work))
 
 
 if __name__ == "__main__":

@@ -15,8 +15,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import SimpleITK as sitk
 
-from benchmarks.common import DATA, print_table, timed, watched
-from lobewise.phantom.chest import make_phantom
+from benchmarks.common import print_table, sample_series, timed, watched
 from lobewise.phantom.series import write_series
 from lobewise.volume.grid import AIR_HU, Grid
 from lobewise.volume.model import Volume
@@ -110,10 +109,8 @@ def main() -> None:
     arguments = parser.parse_args()
     with TemporaryDirectory() as temporary:
         work = Path(temporary)
-        name, chest = "covid-chest", DATA / "dicom" / "covid-chest"
-        if not chest.is_dir():
-            name, chest = "phantom", work / "phantom"
-            write_series(make_phantom(spacing_xyz_mm=(0.7, 0.7, 1.28)).volume, chest)
+        chest = sample_series(work)
+        name = chest.name
         volume = read_volume(chest)
         cases = {name: chest}
         for case, make in {

@@ -45,7 +45,15 @@ class Comparison:
         members = self.task.label_bits[name]
         true = (self.bits | members) == members
         known = true | ((self.bits & members) == 0)
-        return true, ((members >> self.predicted) & 1).astype(bool), known
+        return true, ((np.uint8(1) << self.predicted) & members) > 0, known
+
+    def around_lungs(self) -> "Comparison":
+        lungs = (self.predicted > 0) | ((self.bits & 1) == 0)
+        if not lungs.any():
+            return self
+        box = bounding_box(lungs, margin=2)
+        volume = Volume(self.volume.hu[box], self.volume.grid.crop(box))
+        return Comparison(self.task, volume, self.bits[box].copy(), self.predicted[box].copy())
 
 
 def compare(volume: Volume, bits: Mask, task: Task, networks: Networks) -> Comparison:
@@ -70,7 +78,7 @@ def compare(volume: Volume, bits: Mask, task: Task, networks: Networks) -> Compa
 
 def measure(comparison: Comparison) -> Measures:
     """Dice and surface distances per labelled structure, and for lesions the burden in percent."""
-    measures = {}
+    comparison, measures = comparison.around_lungs(), {}
     for name in comparison.task.scored:
         true, predicted, known = comparison.structure(name)
         if not true.any():
@@ -110,13 +118,11 @@ def _surface_distances(
     surfaces = [m & ~ndimage.binary_erosion(m, border_value=1) for m in (true[box], predicted[box])]
     if not all(surface.any() for surface in surfaces):
         return np.empty(0)
-    spacing = grid.spacing_xyz_mm[::-1]
-    return np.concatenate(
-        [
-            KDTree(np.argwhere(to) * spacing).query(np.argwhere(start & inner) * spacing)[0]
-            for start, to in (surfaces, surfaces[::-1])
-        ]
-    )
+    spacing, distances = grid.spacing_xyz_mm[::-1], []
+    for start, to in (surfaces, surfaces[::-1]):
+        tree = KDTree(np.argwhere(to) * spacing, balanced_tree=False, compact_nodes=False)
+        distances.append(tree.query(np.argwhere(start & inner) * spacing, workers=-1)[0])
+    return np.concatenate(distances)
 
 
 def draw_overlay(comparison: Comparison, path: Path) -> None:
