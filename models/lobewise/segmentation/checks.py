@@ -1,10 +1,14 @@
 """Are these whole, plausible lungs?"""
 
+import math
+
 import numpy as np
+from numpy.typing import NDArray
 
 from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES, Lobe
 from lobewise.errors import DeclinedError
 from lobewise.segmentation.result import Coverage
+from lobewise.volume.field import FieldOfView
 from lobewise.volume.grid import Grid, Mask
 from lobewise.volume.resample import resample_mask
 
@@ -22,17 +26,23 @@ _ABSENT = "It may be resected or collapsed."
 _ENDS = (("right side", "left side"), ("front", "back"), ("base", "top"))
 
 
-def check_coverage(lungs: Mask, grid: Grid, scanned: Grid) -> tuple[Coverage, list[str]]:
-    """How much of the lungs, given on an upright grid, lies within the scanned grid."""
+def check_coverage(
+    lungs: Mask, grid: Grid, scanned: Grid, field: FieldOfView
+) -> tuple[Coverage, list[str]]:
+    """How much of the lungs, given on an upright grid, lies within the scan."""
     cuts = _cut_sections(lungs, grid, scanned)
+    for end, section in _round_cuts(lungs, field.covers(grid)).items():
+        cuts[end] = max(cuts[end], section)
     height_mm = np.count_nonzero(lungs.any(axis=(1, 2))) * grid.spacing_xyz_mm[2]
     if cuts["top"] >= PARTIAL_SECTION and height_mm < BASES_ONLY_MM:
         raise DeclinedError(f"the scan shows only the lowest {height_mm:.0f} mm of the lungs")
-    if deep := [end for end, section in cuts.items() if section >= PARTIAL_SECTION]:
-        return Coverage.PARTIAL, [f"The scan cuts through the lungs at the {' and '.join(deep)}."]
-    if thin := [end for end, section in cuts.items() if section >= SLIVER_SECTION]:
+    ends = " and ".join(end for end, section in cuts.items() if section >= SLIVER_SECTION)
+    # The volume beyond a cut grows as the square of its section, so several cuts add as squares.
+    if math.hypot(*cuts.values()) >= PARTIAL_SECTION:
+        return Coverage.PARTIAL, [f"The scan cuts through the lungs at the {ends}."]
+    if ends:
         return Coverage.SLIVER_MISSING, [
-            f"A thin part of the lungs lies outside the scan, at the {' and '.join(thin)}. "
+            f"A thin part of the lungs lies outside the scan, at the {ends}. "
             "Volumes may be a few percent low."
         ]
     return Coverage.WHOLE, []
@@ -78,4 +88,15 @@ def _cut_sections(lungs: Mask, grid: Grid, scanned: Grid) -> dict[str, float]:
             face_ml_per_mm = np.count_nonzero(face) * scanned.voxel_ml / np.linalg.norm(step)
             end = _ENDS[along][int(step[along] * outward > 0)]
             cuts[end] = max(cuts[end], float(face_ml_per_mm / widest_ml_per_mm))
+    return cuts
+
+
+def _round_cuts(lungs: Mask, inside_yx: NDArray[np.bool_]) -> dict[str, float]:
+    """The same sections at the rim of the field, each part counted for the end that it faces."""
+    cuts = {}
+    for axis, ends in ((2, _ENDS[0]), (1, _ENDS[1])):
+        widest = np.count_nonzero(lungs, axis=(0, 3 - axis)).max()
+        for end, outward in zip(ends, (-1, 1), strict=True):
+            rim = inside_yx & ~np.roll(inside_yx, -outward, axis - 1)
+            cuts[end] = float(np.count_nonzero(lungs[:, rim]) / widest)
     return cuts

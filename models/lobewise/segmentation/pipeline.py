@@ -14,6 +14,7 @@ from lobewise.segmentation.networks import Networks, predict
 from lobewise.segmentation.pieces import join_lobes, keep_lungs
 from lobewise.segmentation.result import Coverage, Segmentation
 from lobewise.segmentation.tasks import LEFT, LESIONS, LOBES, LUNGS, RIGHT
+from lobewise.volume.field import FieldOfView
 from lobewise.volume.grid import Grid, Mask, bounding_box
 from lobewise.volume.model import Volume
 from lobewise.volume.resample import resample_averaged, resample_linear, resample_mask
@@ -30,8 +31,9 @@ REACH_VOXELS = 4  # how far beyond the coarse lungs the lesion network may find 
 def segment(volume: Volume, networks: Networks) -> Segmentation:
     """Find the lungs in the whole scan, then their lesions and lobes in the chest alone."""
     body = Grid.from_bounds(*volume.grid.bounds_mm(), LUNGS.spacing_xyz_mm)
-    sides, coarse_lung = _find_lungs(volume, body, networks)
-    coverage, warnings = check_coverage(sides, body, volume.grid)
+    field = FieldOfView.from_volume(volume)
+    sides, coarse_lung = _find_lungs(volume, body, field, networks)
+    coverage, warnings = check_coverage(sides, body, volume.grid, field)
 
     box = bounding_box(sides, margin=round(MARGIN_MM / LUNGS.spacing_xyz_mm[0]))
     coarse, sides, coarse_lung = body.crop(box), sides[box], coarse_lung[box]
@@ -45,7 +47,9 @@ def segment(volume: Volume, networks: Networks) -> Segmentation:
     hu = networks.batch(resample_averaged(volume.hu, volume.grid, fine))
     lung, lesion, kind = (a[0] for a in read_lesions(predict(networks.lesions, tasks.windows(hu))))
     lung += COARSE_WEIGHT * (resample_linear(coarse_lung, coarse, fine, fill=0) - lung)
-    lung *= resample_mask((distance <= REACH_VOXELS).view(np.uint8), coarse, fine)
+    lung *= resample_mask((distance <= REACH_VOXELS).view(np.uint8), coarse, fine) & field.covers(
+        fine
+    )
 
     side = resample_mask(nearest_side, coarse, medium)
     nearest_lobe = _find_lobes(volume, medium, side, _likely(lung, fine, medium), networks)
@@ -76,12 +80,15 @@ def read_lesions(logits: Tensor) -> tuple[Field, Field, Mask]:
     )
 
 
-def _find_lungs(volume: Volume, grid: Grid, networks: Networks) -> tuple[Mask, Field]:
+def _find_lungs(
+    volume: Volume, grid: Grid, field: FieldOfView, networks: Networks
+) -> tuple[Mask, Field]:
     hu = networks.batch(resample_averaged(volume.hu, volume.grid, grid))
     chance = predict(networks.lungs, tasks.windows(hu))[0].float().softmax(0).cpu().numpy()
     lung = 1 - chance[0]
     side = np.where(chance[LEFT] > chance[RIGHT], np.uint8(LEFT), np.uint8(RIGHT))
-    sides = keep_lungs(side * (lung > 0.5), grid)
+    # Where the field cuts the chest wall away, the padding beyond it passes for lung.
+    sides = keep_lungs(side * (lung > 0.5) * field.covers(grid), grid)
     if not sides.any():
         raise DeclinedError("no lungs were found in the scan")
     return sides, lung

@@ -12,6 +12,7 @@ from lobewise.segmentation import networks as loading
 from lobewise.segmentation.pipeline import segment
 from lobewise.segmentation.result import Coverage
 from lobewise.segmentation.slices import segment_slices
+from lobewise.volume.field import FieldOfView
 from lobewise.volume.grid import Grid, bounding_box
 from lobewise.volume.model import Volume
 from lobewise.volume.reading import read_volume
@@ -87,6 +88,17 @@ def test_lungs_that_are_cut_off_say_where(phantom, networks, kept, coverage, end
     result = segment(cut(phantom, *kept), networks)
     assert result.coverage is coverage
     assert f"at the {end}" in result.warnings[0]
+
+
+def test_a_small_round_field_cuts_the_lungs_and_its_padding_is_no_lung(phantom, networks):
+    grid = phantom.volume.grid
+    seen = FieldOfView(*np.mean(grid.bounds_mm(), axis=0)[:2], radius_mm=95).covers(grid)
+    result = segment(Volume(np.where(seen, phantom.volume.hu, np.int16(-1024)), grid), networks)
+    lungs, true = on_grid(result, grid)[0] > 0, phantom.lobes > 0
+    assert (true & seen).sum() < 0.75 * true.sum()
+    assert result.coverage is Coverage.PARTIAL
+    assert "right side and left side" in result.warnings[0]
+    assert dice(lungs, true & seen) > 0.92
 
 
 def test_an_abdomen_and_a_head_are_declined(phantom, networks):
