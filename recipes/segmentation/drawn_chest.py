@@ -8,9 +8,10 @@ from scipy import ndimage, special
 from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES, Lobe
 from lobewise.segmentation.tasks import LOBES
 from lobewise.segmentation.training.fields import Random, smooth_noise
-from lobewise.volume.grid import Grid, Mask, bounding_box
+from lobewise.volume.grid import Grid, Mask
 from lobewise.volume.model import Volume
 from lobewise.volume.resample import resample_linear
+from recipes.segmentation.surgery import lobectomy
 from recipes.segmentation.vessels import draw_tubes, grow_tree
 
 Field = NDArray[np.float32]
@@ -21,7 +22,7 @@ SMOOTH_MM = 2.8
 def draw_chest(lobes: Mask, source: Grid, seed: int) -> tuple[Volume, Mask]:
     random = np.random.default_rng(seed)
     torch.manual_seed(seed)
-    lobes = np.pad(_operate(lobes, random), 3)
+    lobes = np.pad(_operate(lobes, source, random), 3)
     source = Grid.from_spacing(lobes.shape, source.spacing_xyz_mm)
     grid = Grid.from_bounds(*source.bounds_mm(), VOXEL_MM)
     labels, lung, fissure_mm = _smooth_lobes(lobes, source, grid)
@@ -59,26 +60,17 @@ def draw_chest(lobes: Mask, source: Grid, seed: int) -> tuple[Volume, Mask]:
     return Volume((hu + grain * random.uniform(4, 28)).astype(np.float32), grid), labels
 
 
-def _operate(lobes: Mask, random: Random) -> Mask:
-    """Now and then, take out a lung, or a lobe whose neighbours then fill a smaller chest."""
+def _operate(lobes: Mask, grid: Grid, random: Random) -> Mask:
+    """Now and then, take out a lung, or a lobe whose neighbours then spread."""
     chance = random.random()
     members = (LEFT_LOBES, RIGHT_LOBES)[random.integers(2)]
     side = np.isin(lobes, members)
-    if chance > 0.09:
+    if chance > 0.16:
         return lobes
     if chance < 0.03:
         return lobes * ~side
-    box = bounding_box(side)
-    lung = (lobes * side)[box]
-    left_in = (lung > 0) & (lung != random.choice(members))
-    nearest = ndimage.distance_transform_edt(~left_in, return_distances=False, return_indices=True)
-    shrunk = ndimage.zoom(lung[tuple(nearest)] * (lung > 0), (0.8, 0.92, 0.92), order=0)
-    operated = lobes * ~side
-    place = tuple(
-        slice(part.stop - size, part.stop) for part, size in zip(box, shrunk.shape, strict=True)
-    )
-    operated[place] = np.where(shrunk > 0, shrunk, operated[place])
-    return operated
+    blank = Volume(np.zeros(lobes.shape, np.float32), grid)
+    return lobectomy(blank, lobes, Lobe(random.choice(members)), random.uniform(30, 50))[1]
 
 
 def _smooth_lobes(lobes: Mask, source: Grid, grid: Grid) -> tuple[Mask, Field, Field]:

@@ -1,16 +1,18 @@
 """python -m recipes.segmentation.real_lobes DATA SERIES WEIGHTS OUT
 
-Adds real scans to OUT/lobes, model-labelled by the lobe network in WEIGHTS.
+Adds real scans to OUT/lobes, model-labelled by the lobe network in WEIGHTS, and copies of them
+with a lobe taken out.
 """
 
 import json
 import sys
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
-from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES
+from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES, Lobe
 from lobewise.segmentation.networks import Networks, load_networks
 from lobewise.segmentation.pipeline import segment
 from lobewise.segmentation.tasks import LOBES
@@ -19,6 +21,7 @@ from lobewise.volume.model import Volume
 from lobewise.volume.reading import read_volume
 from lobewise.volume.resample import resample_averaged, resample_mask
 from recipes.segmentation.folders import codes, write_index, write_scan
+from recipes.segmentation.surgery import lobectomy
 
 BOTH = ("left lung", "right lung")
 # The lungs whose labels followed the fissures in sagittal pictures, as read by a model.
@@ -34,7 +37,8 @@ CHECKED = {
     "ricord1b-425": BOTH,
     "wb-tcga-thca": BOTH,
 }
-WEIGHT = 20  # real scans then make up nearly half of the patches
+WEIGHT, OPERATED_WEIGHT = 18, 7  # Real scans then make up over half of the patches.
+REMOVED = (Lobe.RIGHT_UPPER, Lobe.LEFT_UPPER, Lobe.RIGHT_UPPER, Lobe.RIGHT_LOWER, Lobe.LEFT_LOWER)
 
 
 def model_labelled(
@@ -61,14 +65,18 @@ def model_labelled(
 
 def main(data: Path, series: Path, weights: Path, out: Path) -> None:
     networks, folder, real = load_networks(weights), out / "lobes", []
+    removals = cycle(REMOVED)
     for name, checked in CHECKED.items():
         nifti = data / "lesions" / f"{name}_image.nii.gz"
-        scan = read_volume(nifti if nifti.exists() else series / name)
-        real.append(
-            write_scan(folder, name, *model_labelled(scan, checked, networks), weight=WEIGHT)
+        scan, labels = model_labelled(
+            read_volume(nifti if nifti.exists() else series / name), checked, networks
         )
+        real.append(write_scan(folder, name, scan, labels, patient=name, weight=WEIGHT))
+        for lobe in islice(removals, 2 if all(each in labels for each in Lobe) else 0):
+            copy, operated = f"{name}_without_{lobe.key}", lobectomy(scan, labels, lobe, 42)
+            real.append(write_scan(folder, copy, *operated, patient=name, weight=OPERATED_WEIGHT))
     entries = json.loads((folder / "dataset.json").read_text())["training"]
-    write_index(folder, LOBES, [entry for entry in entries if entry not in real] + real)
+    write_index(folder, LOBES, [entry for entry in entries if "weight" not in entry] + real)
 
 
 if __name__ == "__main__":

@@ -72,6 +72,8 @@ class Batches:
         lung = is_lung(bits)
         if random.random() < 0.3:
             hu = exhale(hu, self.spacing, random)
+        if random.random() < 0.2:
+            hu = add_motion(hu, self.spacing, random)
         for chance in (0.4, 0.15):
             if random.random() < chance:
                 # A fissure often stops an infection, and then marks its edge.

@@ -16,6 +16,6 @@ class Recipe:
 
 RECIPES = {
     "lungs": Recipe(steps=1200, batch=4, patch_zyx=(80, 96, 112)),
-    "lesions": Recipe(steps=3400, batch=8, patch_zyx=(24, 160, 160)),
+    "lesions": Recipe(steps=3400, batch=3, patch_zyx=(20, 104, 104)),
     "lobes": Recipe(steps=4400, batch=2, patch_zyx=(184, 144, 200)),
 }
