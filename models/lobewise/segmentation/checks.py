@@ -1,6 +1,7 @@
 """Are these whole, plausible lungs?"""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,8 @@ BASES_ONLY_MM = 110
 # Those 357 pairs of lungs held 1.5 to 9.1 litres.
 PLAUSIBLE_ML = (1200, 10_000)
 SMALL_LOBE_SHARE = 0.06  # of its lung; in 99 of 100 of them, even the middle lobe held more
+# In 34 real scans, only lobes that were resected, distorted or cut off fell below this.
+CERTAIN = 0.88
 
 _ABSENT = "It may be resected or collapsed."
 _ENDS = (("right side", "left side"), ("front", "back"), ("base", "top"))
@@ -48,7 +51,7 @@ def check_coverage(
     return Coverage.WHOLE, []
 
 
-def check_anatomy(lobes: Mask, grid: Grid) -> list[str]:
+def check_anatomy(lobes: Mask, grid: Grid, certainty: Mapping[Lobe, float]) -> list[str]:
     """Warnings about lungs that are wholly in the scan but not as expected."""
     volume_ml = {lobe: np.count_nonzero(lobes == lobe.value) * grid.voxel_ml for lobe in Lobe}
     warnings = []
@@ -63,6 +66,8 @@ def check_anatomy(lobes: Mask, grid: Grid) -> list[str]:
                 warnings.append(f"No {name} lobe was found. {_ABSENT}")
             elif volume_ml[lobe] < SMALL_LOBE_SHARE * lung_ml:
                 warnings.append(f"The {name} lobe is unusually small. {_ABSENT} Check its mask.")
+            elif certainty.get(lobe, 0) < CERTAIN:
+                warnings.append(f"The {name} lobe has no clear border. {_ABSENT} Check its mask.")
     total_ml = sum(volume_ml.values())
     if not PLAUSIBLE_ML[0] <= total_ml <= PLAUSIBLE_ML[1]:
         warnings.append(

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from torch import Tensor
 
-from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES, Lesion
+from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES, Lesion, Lobe
 from lobewise.errors import DeclinedError
 from lobewise.segmentation import tasks
 from lobewise.segmentation.checks import check_anatomy, check_coverage
@@ -52,14 +52,16 @@ def segment(volume: Volume, networks: Networks) -> Segmentation:
     )
 
     side = resample_mask(nearest_side, coarse, medium)
-    nearest_lobe = _find_lobes(volume, medium, side, _likely(lung, fine, medium), networks)
+    nearest_lobe, certainty = _find_lobes(
+        volume, medium, side, _likely(lung, fine, medium), networks
+    )
     lobes = resample_mask(nearest_lobe, medium, chest) * _likely(lung, fine, chest)
     whole = coverage is not Coverage.PARTIAL
     join_lobes(lobes, whole)
     if not lobes.any():
         raise DeclinedError("no lungs were found in the scan")
     if whole:
-        warnings += check_anatomy(lobes, chest)
+        warnings += check_anatomy(lobes, chest, certainty)
 
     lesions = resample_mask(kind, fine, chest) * (_likely(lesion, fine, chest) & (lobes > 0))
     image = Volume(resample_linear(volume.hu, volume.grid, chest), chest)
@@ -96,8 +98,8 @@ def _find_lungs(
 
 def _find_lobes(
     volume: Volume, grid: Grid, side: Mask, lung: NDArray[np.bool_], networks: Networks
-) -> Mask:
-    """Every voxel's likeliest lobe on its own side, whether or not it is lung."""
+) -> tuple[Mask, dict[Lobe, float]]:
+    """Every voxel's likeliest lobe on its own side, lung or not, and how certain each lobe is."""
     hu = networks.batch(resample_averaged(volume.hu, volume.grid, grid))
     sides = side * lung
     inputs = tasks.lobe_inputs(hu, networks.batch(sides), tasks.lung_centres(sides))
@@ -106,7 +108,17 @@ def _find_lobes(
         logits[members[0] : members[-1] + 1].max(0).indices.byte().cpu().numpy() + int(members[0])
         for members in (LEFT_LOBES, RIGHT_LOBES)
     )
-    return np.where(side == LEFT, left, right)
+    return np.where(side == LEFT, left, right), _certainty(logits, sides)
+
+
+def _certainty(logits: Tensor, sides: Mask) -> dict[Lobe, float]:
+    """The mean chance that the network gives a lobe, where that lobe is the likeliest."""
+    sample, certainty = logits[:, ::3, ::3, ::3].float().cpu(), {}
+    for side, members in ((LEFT, LEFT_LOBES), (RIGHT, RIGHT_LOBES)):
+        lung = torch.from_numpy(sides[::3, ::3, ::3] == side)
+        chance, best = sample[members[0] : members[-1] + 1, lung].softmax(0).max(0)
+        certainty |= {members[n]: chance[best == n].mean().item() for n in best.unique().tolist()}
+    return certainty
 
 
 def _without_checkerboard(logits: Tensor) -> Tensor:

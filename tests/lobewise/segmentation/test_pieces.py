@@ -46,11 +46,13 @@ def test_gas_far_below_the_lungs_does_not_stretch_the_chest():
     assert keep_lungs(sides, Grid.from_spacing(sides.shape, 10)).nonzero()[0].min() == 70
 
 
-def test_missing_and_tiny_lobes_are_named():
+def test_missing_tiny_and_doubtful_lobes_are_named():
     lobes = np.repeat(np.uint8([1, 3, 4, 5]), (50, 2, 20, 50)).reshape(-1, 1, 1)
-    first, second = check_anatomy(lobes, Grid.from_spacing(lobes.shape, 30))
+    certainty = dict.fromkeys(Lobe, 0.98) | {Lobe.RIGHT_LOWER: 0.8}
+    first, second, third = check_anatomy(lobes, Grid.from_spacing(lobes.shape, 30), certainty)
     assert first.startswith("No left lower lobe was found")
     assert second.startswith("The right upper lobe is unusually small")
+    assert third.startswith("The right lower lobe has no clear border")
 
 
 @pytest.mark.parametrize(("lobe", "kept"), [(Lobe.RIGHT_MIDDLE, True), (Lobe.RIGHT_UPPER, False)])
