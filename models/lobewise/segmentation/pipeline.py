@@ -113,7 +113,8 @@ def _find_lobes(
 
 def _certainty(logits: Tensor, sides: Mask) -> dict[Lobe, float]:
     """The mean chance that the network gives a lobe, where that lobe is the likeliest."""
-    sample, certainty = logits[:, ::3, ::3, ::3].float().cpu(), {}
+    sample = logits[:, ::3, ::3, ::3].float().cpu()
+    certainty: dict[Lobe, float] = {}
     for side, members in ((LEFT, LEFT_LOBES), (RIGHT, RIGHT_LOBES)):
         lung = torch.from_numpy(sides[::3, ::3, ::3] == side)
         chance, best = sample[members[0] : members[-1] + 1, lung].softmax(0).max(0)
