@@ -1,7 +1,6 @@
-"""Each route that works on one study, through `lobewise serve`, for a small and a large series."""
+"""The API requests on one study, through `lobewise serve`, for a small and a large series."""
 
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,17 +8,10 @@ from benchmarks.common import print_table
 from lobewise.phantom.chest import make_phantom
 from lobewise.phantom.series import write_series
 from lobewise.volume.nifti import write_nifti
+from lobewise_services.delivery.transports import multipart
 from tests.support.service import Service
 
 SLICES_MM = (8, 0.32)
-STOW = {"Content-Type": 'multipart/related; type="application/dicom"; boundary=between-files'}
-
-
-def multipart(files: list[Path]) -> Iterator[bytes]:
-    for path in files:
-        yield b"--between-files\r\nContent-Type: application/dicom\r\n\r\n"
-        yield path.read_bytes() + b"\r\n"
-    yield b"--between-files--"
 
 
 def visit(service: Service, uid: str, files: list[Path], mask: Path) -> dict[str, float]:
@@ -36,7 +28,8 @@ def visit(service: Service, uid: str, files: list[Path], mask: Path) -> dict[str
         address = f"{study}/report?version={version}&wait=100"
         return ask(f"{after}, then until its report", "GET", address)
 
-    ask("STOW-RS", "POST", "/dicomweb/studies", content=multipart(files), headers=STOW)
+    headers, body = multipart(files)
+    ask("STOW-RS", "POST", "/dicomweb/studies", content=body, headers=headers)
     lesions = next_version("STOW-RS", 1).json()["lesions"]
     forms = {
         name: ask(f"`GET {name}`", "GET", f"{study}/{name}").content
@@ -58,6 +51,10 @@ def visit(service: Service, uid: str, files: list[Path], mask: Path) -> dict[str
     ask("`PUT clinical`", "PUT", f"{study}/clinical", json={"fever": True})
     ask("Signing", "POST", f"{study}/verify")
     ask("`PUT outcome`", "PUT", f"{study}/outcome", json={"outcome": "COVID-19"})
+    ask("Retrying", "POST", f"{study}/retry")
+    ask("Expediting", "POST", f"{study}/expedite")
+    ask("The audit trail", "GET", "/api/v1/audit")
+    service.wait_for(uid, "reported")
     ask("Erasing", "DELETE", study)
     return seconds
 

@@ -88,14 +88,13 @@ def store_one(association: Any, dataset: Any) -> str | None:
     return f"{kind} got status {status:04X}"
 
 
-def send_by_stow(destination: StowDestination, files: Sequence[Path]) -> None:
+def multipart(files: Sequence[Path]) -> tuple[dict[str, str], Iterator[bytes]]:
+    """The headers and the body of a STOW-RS request."""
     boundary = uuid4().hex
     headers = {
         "Content-Type": f'multipart/related; type="application/dicom"; boundary={boundary}',
         "Accept": "application/dicom+json",
     }
-    if destination.authorization:
-        headers["Authorization"] = destination.authorization.get_secret_value()
 
     def parts() -> Iterator[bytes]:
         for file in files:
@@ -104,7 +103,14 @@ def send_by_stow(destination: StowDestination, files: Sequence[Path]) -> None:
             yield b"\r\n"
         yield f"--{boundary}--\r\n".encode()
 
-    answer = post(destination, headers, b"".join(parts()))
+    return headers, parts()
+
+
+def send_by_stow(destination: StowDestination, files: Sequence[Path]) -> None:
+    headers, body = multipart(files)
+    if destination.authorization:
+        headers["Authorization"] = destination.authorization.get_secret_value()
+    answer = post(destination, headers, b"".join(body))
     # PS3.18 10.5.3: 202 stands for warnings as well as for failures of some instances.
     if answer.status_code == httpx.codes.ACCEPTED and "00081198" in answer.text:
         failed = answer.json().get("00081198", {}).get("Value")

@@ -17,7 +17,7 @@ def is_lung(bits: Tensor) -> Tensor:
 
 
 def paste_lesions(
-    hu: Tensor, bits: Tensor, donor_hu: Tensor, donor_bits: Tensor, strength: float = 1
+    hu: Tensor, bits: Tensor, donor_hu: Tensor, donor_bits: Tensor, strength: float
 ) -> tuple[Tensor, Tensor]:
     """Copy another patch's real lesions to wherever they land in this patch's lungs.
 
