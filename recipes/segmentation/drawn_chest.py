@@ -11,7 +11,6 @@ from lobewise.segmentation.training.fields import Random, smooth_noise
 from lobewise.volume.grid import Grid, Mask
 from lobewise.volume.model import Volume
 from lobewise.volume.resample import resample_linear
-from recipes.segmentation.surgery import lobectomy
 from recipes.segmentation.vessels import draw_tubes, grow_tree
 
 Field = NDArray[np.float32]
@@ -22,7 +21,7 @@ SMOOTH_MM = 2.8
 def draw_chest(lobes: Mask, source: Grid, seed: int) -> tuple[Volume, Mask]:
     random = np.random.default_rng(seed)
     torch.manual_seed(seed)
-    lobes = np.pad(_operate(lobes, source, random), 3)
+    lobes = np.pad(_sometimes_one_lung(lobes, random), 3)
     source = Grid.from_spacing(lobes.shape, source.spacing_xyz_mm)
     grid = Grid.from_bounds(*source.bounds_mm(), VOXEL_MM)
     labels, lung, fissure_mm = _smooth_lobes(lobes, source, grid)
@@ -60,17 +59,9 @@ def draw_chest(lobes: Mask, source: Grid, seed: int) -> tuple[Volume, Mask]:
     return Volume((hu + grain * random.uniform(4, 28)).astype(np.float32), grid), labels
 
 
-def _operate(lobes: Mask, grid: Grid, random: Random) -> Mask:
-    """Now and then, take out a lung, or a lobe whose neighbours then spread."""
-    chance = random.random()
-    members = (LEFT_LOBES, RIGHT_LOBES)[random.integers(2)]
-    side = np.isin(lobes, members)
-    if chance > 0.16:
-        return lobes
-    if chance < 0.03:
-        return lobes * ~side
-    blank = Volume(np.zeros(lobes.shape, np.float32), grid)
-    return lobectomy(blank, lobes, Lobe(random.choice(members)), random.uniform(30, 50))[1]
+def _sometimes_one_lung(lobes: Mask, random: Random) -> Mask:
+    chance, members = random.random(), (LEFT_LOBES, RIGHT_LOBES)[random.integers(2)]
+    return lobes * ~np.isin(lobes, members) if chance < 0.03 else lobes
 
 
 def _smooth_lobes(lobes: Mask, source: Grid, grid: Grid) -> tuple[Mask, Field, Field]:

@@ -1,18 +1,17 @@
-"""python -m recipes.segmentation.real_lobes DATA SERIES WEIGHTS OUT
+"""python -m recipes.segmentation.real_lobes DATA SERIES OUT
 
-Adds real scans to OUT/lobes, model-labelled by the lobe network in WEIGHTS, and copies of them
-with a lobe taken out.
+Adds real scans to OUT/lobes, model-labelled by the shipped lobe network, and copies of them after
+lobectomies and sham operations.
 """
 
 import json
 import sys
-from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
-from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES, Lobe
+from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES
 from lobewise.segmentation.networks import Networks, load_networks
 from lobewise.segmentation.pipeline import segment
 from lobewise.segmentation.tasks import LOBES
@@ -21,11 +20,11 @@ from lobewise.volume.model import Volume
 from lobewise.volume.reading import read_volume
 from lobewise.volume.resample import resample_averaged, resample_mask
 from recipes.segmentation.folders import codes, write_index, write_scan
-from recipes.segmentation.surgery import lobectomy
+from recipes.segmentation.surgery import operate
 
 BOTH = ("left lung", "right lung")
 # The lungs whose labels followed the fissures in sagittal pictures, as read by a model.
-# covid-chest, lidc-0002, radiogen-r01-001 and rider-1225316081 are kept for scoring.
+# covid-chest, lidc-0002, radiogen-r01-001, ricord1a and rider-1225316081 are kept for scoring.
 CHECKED = {
     **{f"coronacases_00{n}": BOTH for n in (1, 3, 4, 6, 7, 8, 9)},
     "cptac-lscc-00247": BOTH,
@@ -37,8 +36,8 @@ CHECKED = {
     "ricord1b-425": BOTH,
     "wb-tcga-thca": BOTH,
 }
-WEIGHT, OPERATED_WEIGHT = 18, 7  # Real scans then make up over half of the patches.
-REMOVED = (Lobe.RIGHT_UPPER, Lobe.LEFT_UPPER, Lobe.RIGHT_UPPER, Lobe.RIGHT_LOWER, Lobe.LEFT_LOWER)
+WEIGHT, COPY_WEIGHT = 16, 2  # Real scans then make up nearly half of the patches.
+LOBECTOMIES, SHAMS = 3, 2
 
 
 def model_labelled(
@@ -63,20 +62,20 @@ def model_labelled(
     return Volume(resample_averaged(scan.hu, scan.grid, grid), grid), lobes
 
 
-def main(data: Path, series: Path, weights: Path, out: Path) -> None:
-    networks, folder, real = load_networks(weights), out / "lobes", []
-    removals = cycle(REMOVED)
+def main(data: Path, series: Path, out: Path) -> None:
+    networks, folder, real = load_networks(), out / "lobes", []
+    random = np.random.default_rng(0)
     for name, checked in CHECKED.items():
         nifti = data / "lesions" / f"{name}_image.nii.gz"
         scan, labels = model_labelled(
             read_volume(nifti if nifti.exists() else series / name), checked, networks
         )
         real.append(write_scan(folder, name, scan, labels, patient=name, weight=WEIGHT))
-        for lobe in islice(removals, 2 if all(each in labels for each in Lobe) else 0):
-            copy, operated = f"{name}_without_{lobe.key}", lobectomy(scan, labels, lobe, 42)
-            real.append(write_scan(folder, copy, *operated, patient=name, weight=OPERATED_WEIGHT))
+        for n in range(LOBECTOMIES + SHAMS):
+            copy = operate(scan, labels, random, sham=n >= LOBECTOMIES)
+            real.append(write_scan(folder, f"{name}_{n}", *copy, patient=name, weight=COPY_WEIGHT))
     entries = json.loads((folder / "dataset.json").read_text())["training"]
-    write_index(folder, LOBES, [entry for entry in entries if "weight" not in entry] + real)
+    write_index(folder, LOBES, [e for e in entries if e["patient"] not in CHECKED] + real)
 
 
 if __name__ == "__main__":

@@ -52,9 +52,10 @@ def train(
         from lobewise.segmentation.tasks import TASKS
         from lobewise.segmentation.training import loop
         from lobewise.segmentation.training.folder import open_folder
-        from lobewise.segmentation.training.recipe import RECIPES
+        from lobewise.segmentation.training.recipe import FURTHER_RECIPES, RECIPES
 
-    task, target, usual = TASKS[network], choose_device(device), RECIPES[network]
+    task, target = TASKS[network], choose_device(device)
+    usual = (FURTHER_RECIPES if start_from else RECIPES)[network]
     recipe = replace(
         usual,
         steps=steps or usual.steps,

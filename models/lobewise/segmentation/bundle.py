@@ -1,5 +1,6 @@
 """One network on disk, as a MONAI bundle with safetensors weights."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -70,6 +71,17 @@ def read_bundle(folder: Path, task: Task) -> DenseVNet:
             f"{folder} is not a format {FORMAT_VERSION} bundle of the {task.name} network: {error}"
         ) from error
     return network
+
+
+def read_version(folder: Path) -> str:
+    """The start of the weight file's SHA-256."""
+    return hashlib.sha256((folder / WEIGHTS).read_bytes()).hexdigest()[:12]
+
+
+def read_origin(folder: Path) -> dict[str, Any]:
+    """Which weights these are, and how they were trained."""
+    training = json.loads((folder / METADATA).read_bytes()).get("training")
+    return {"version": read_version(folder), "training": training}
 
 
 def _arguments(task: Task) -> dict[str, Any]:

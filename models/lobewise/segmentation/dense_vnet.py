@@ -95,7 +95,9 @@ class DenseVNet(nn.Module):
         skips = []
         for scale, (stack, skip) in enumerate(zip(self.stacks, self.skips, strict=True)):
             if scale:
-                features = self.downs[scale - 1](F.max_pool3d(features, pool))
+                with torch.autocast(image.device.type, enabled=False):  # it would pool in float32
+                    features = F.max_pool3d(features, pool)
+                features = self.downs[scale - 1](features)
             features = stack(features)
             skips.append(skip(features))
         joined = skips.pop()

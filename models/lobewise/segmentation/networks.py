@@ -1,6 +1,5 @@
 """The three networks, loaded once and ready to run."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from lobewise.errors import DeclinedError
-from lobewise.segmentation.bundle import WEIGHTS, read_bundle
+from lobewise.segmentation.bundle import read_bundle, read_version
 from lobewise.segmentation.dense_vnet import DenseVNet
 from lobewise.segmentation.tasks import TASKS
 
@@ -62,7 +61,7 @@ def load_networks(folder: Path | None = None, device: str | None = None) -> Netw
     for name, task in TASKS.items():
         bundle = own.get(name, SHIPPED / name)
         loaded[name] = read_bundle(bundle, task).for_inference().to(target, fast_dtype(target))
-        versions[name] = hashlib.sha256((bundle / WEIGHTS).read_bytes()).hexdigest()[:12]
+        versions[name] = read_version(bundle)
     return Networks(**loaded, device=str(target), versions=versions)
 
 

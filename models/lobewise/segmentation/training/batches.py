@@ -9,7 +9,12 @@ from torch import Tensor
 from lobewise.anatomy import Lobe
 from lobewise.segmentation import tasks
 from lobewise.segmentation.tasks import LEFT, LESIONS, LOBES, RIGHT, Task
-from lobewise.segmentation.training.breathing import add_dependent_density, add_motion, exhale
+from lobewise.segmentation.training.breathing import (
+    add_dependent_density,
+    add_fissure_haze,
+    add_motion,
+    exhale,
+)
 from lobewise.segmentation.training.cases import Case
 from lobewise.segmentation.training.disease import (
     add_bowel_gas,
@@ -42,14 +47,11 @@ class Batches:
         return torch.cat(inputs), torch.cat(bits)
 
     def _lungs_or_lesions(self, source: Source, random: Random) -> tuple[Tensor, Tensor]:
-        hu, bits, _ = source.cut(self.recipe.patch_zyx, random)
-        if random.random() < 0.3:
-            hu = exhale(hu, self.spacing, random)
-        if not len(source.lesion_xyz):  # beside a real lesion, either would blur its border
-            if random.random() < 0.35:
-                hu = add_dependent_density(hu, self.spacing, random)
-            if random.random() < 0.25:
-                hu = add_motion(hu, self.spacing, random)
+        hard = self.recipe.hard_cases
+        at_base = hard and random.random() < 0.2
+        hu, bits, _ = source.cut(self.recipe.patch_zyx, random, at_base=at_base)
+        if self.task is LESIONS:
+            hu = self._breathe(hu, not len(source.lesion_xyz), random)
         if self.donors and random.random() < (0.1 if len(source.lesion_xyz) else 0.4):
             donor = _pick(self.donors, random).cut(self.recipe.patch_zyx, random, on_lesion=True)
             strength = min(random.uniform(0.3, 1.4), 1)
@@ -63,9 +65,21 @@ class Batches:
         if random.random() < 0.08:
             hu, fluid = add_effusion(hu, is_lung(bits), self.spacing, random)
             bits = bits.masked_fill(fluid, BACKGROUND)
-        if random.random() < (0.05 if self.task is LESIONS else 0.25):
+        if random.random() < (0.05 if self.task is LESIONS and not at_base else 0.25):
             hu = add_bowel_gas(hu, bits, self.spacing, random)
-        return tasks.windows(rescan(hu, self.spacing, random)), bits
+        return tasks.windows(rescan(hu, self.spacing, random, 0.8 if hard else 0.5)), bits
+
+    def _breathe(self, hu: Tensor, clear: bool, random: Random) -> Tensor:
+        if random.random() < 0.3:
+            hu = exhale(hu, self.spacing, random)
+        if clear:  # beside a real lesion, these would blur its border
+            if random.random() < 0.35:
+                hu = add_dependent_density(hu, self.spacing, random)
+            if self.recipe.hard_cases and random.random() < 0.35:
+                hu = add_fissure_haze(hu, self.spacing, random)
+            if random.random() < 0.25:
+                hu = add_motion(hu, self.spacing, random)
+        return hu
 
     def _lobes(self, source: Source, random: Random) -> tuple[Tensor, Tensor]:
         hu, bits, lungs_zyx = source.cut(self.recipe.patch_zyx, random)

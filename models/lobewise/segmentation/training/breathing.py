@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,6 +23,21 @@ def add_dependent_density(hu: Tensor, spacing: Sequence[float], random: Random) 
     wall = blur((hu > -300).float(), [width_mm / step for step in spacing])
     rise = torch.gradient(wall, dim=3)[0].clamp(min=0) * width_mm / spacing[1] * 2.5
     return _compress(hu, rise**2 * random.uniform(0.3, 1.3))
+
+
+def add_fissure_haze(hu: Tensor, spacing: Sequence[float], random: Random) -> Tensor:
+    """Let a lobe grow denser towards a fissure behind it, on which it rests."""
+    z, y, x = (
+        (torch.arange(size, device=hu.device) - size / 2) * step
+        for size, step in zip(hu.shape[2:], spacing, strict=True)
+    )
+    slope_z, slope_x = random.uniform(0.3, 1.6), random.normal(0, 0.3)
+    behind_mm = (y[:, None] - slope_z * z[:, None, None] + slope_x * x) / np.hypot(1, slope_z)
+    behind_mm = behind_mm + 3 * smooth_noise(hu, 70, spacing) + random.uniform(-25, 25)
+    haze = torch.exp(behind_mm.clamp(max=0) / random.uniform(7, 28)) * torch.sigmoid(-behind_mm)
+    haze *= random.uniform(0.4, 1.1) * (1 + 0.25 * smooth_noise(hu, 40, spacing))
+    plate = torch.exp(-((behind_mm / 1.5) ** 2)) * random.uniform(0, 0.4)
+    return _compress(hu, haze + plate - 0.15 * random.random())
 
 
 def add_motion(hu: Tensor, spacing: Sequence[float], random: Random) -> Tensor:

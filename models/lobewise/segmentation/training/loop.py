@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from lobewise.errors import DeclinedError
-from lobewise.segmentation.bundle import new_network, read_bundle, write_bundle
+from lobewise.segmentation.bundle import new_network, read_bundle, read_origin, write_bundle
 from lobewise.segmentation.networks import fast_dtype
 from lobewise.segmentation.tasks import Task
 from lobewise.segmentation.training.batches import Batches
@@ -24,8 +24,6 @@ from lobewise.segmentation.training.recipe import Recipe
 
 CHECKPOINT = "checkpoint.safetensors"
 CHECKPOINT_EVERY_S = 30
-FIXED_NORM_SHARE = 0.2
-FURTHER_RATE_SHARE = 0.15  # going on from trained weights must not undo them
 
 
 def train(
@@ -44,7 +42,8 @@ def train(
     network = read_bundle(start_from, task) if start_from else new_network(task)
     network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
     optimiser = _Optimiser(network)
-    run = json.dumps({**asdict(recipe), "cases": len(cases)})
+    start = read_origin(start_from) if start_from else None
+    run = json.dumps({**asdict(recipe), "cases": len(cases), "start_from": start})
     done = _resume(out / CHECKPOINT, run, network, optimiser)
     batches = Batches(cases, task, recipe, device)
     # oneDNN's bfloat16 weight gradients hold garbage when the deepest stack is 2 voxels thick.
@@ -52,13 +51,12 @@ def train(
     dtype = torch.float32 if thin and device.type == "cpu" else fast_dtype(device)
     torch.backends.cudnn.benchmark = True
 
-    learning_rate = recipe.learning_rate * (FURTHER_RATE_SHARE if start_from else 1)
     saved_at = time.monotonic()
     last_loss = torch.zeros(())
     for step in range(done, recipe.steps):
-        # A few patches give noisy statistics, so a trained network keeps those of run time.
-        network.train(not start_from and step < (1 - FIXED_NORM_SHARE) * recipe.steps)
-        random = np.random.default_rng([recipe.seed, step])
+        network.train(step < (1 - recipe.fixed_norm_share) * recipe.steps)
+        # Further training must not meet the first run's patches again.
+        random = np.random.default_rng([recipe.seed, step, *([1] if start_from else [])])
         torch.manual_seed(int(random.integers(2**62)))
         inputs, bits = batches.draw(random)
         if step > done:  # read a step late, so that the GPU is not kept waiting
@@ -68,7 +66,7 @@ def train(
         loss = partial_label_loss(logits, bits, task)
         loss.backward()
         warm_up, decay = (step + 1) / min(100, recipe.steps), 1.5 * (1 - step / recipe.steps)
-        optimiser.step(learning_rate * min(warm_up, decay, 1))
+        optimiser.step(recipe.learning_rate * min(warm_up, decay, 1))
         last_loss = loss.detach()
         if time.monotonic() - saved_at >= CHECKPOINT_EVERY_S:
             _save(out / CHECKPOINT, run, step + 1, network, optimiser)

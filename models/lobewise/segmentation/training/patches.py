@@ -15,7 +15,7 @@ from lobewise.segmentation.training.fields import Random
 from lobewise.volume.grid import AIR_HU
 
 OUTSIDE = 0  # the bit set of a voxel beyond the scan
-ON_LUNG_SHARE = {LUNGS.name: 0.6, LESIONS.name: 0.85, LOBES.name: 1.0}
+ON_LUNG_SHARE = {LUNGS.name: 0.6, LESIONS.name: 0.85}
 
 
 class Patch(NamedTuple):
@@ -40,11 +40,17 @@ class Source:
         self.lung_xyz = _some_points(lung)
         self.lesion_xyz = _some_points(((case.bits & 3) == 0) & (task is LESIONS))
 
-    def cut(self, patch_zyx: Triple, random: Random, on_lesion: bool = False) -> Patch:
+    def cut(
+        self, patch_zyx: Triple, random: Random, on_lesion: bool = False, at_base: bool = False
+    ) -> Patch:
         mirror = self.task is not LOBES and random.random() < 0.5
         pose = self._pose(random) * (-1 if mirror else 1, 1, 1)
         half_mm = (np.array(patch_zyx[::-1]) - 1) * self.task.spacing_xyz_mm / 2
-        centre_mm = self._centre(random, on_lesion, half_mm, self.size * self.spacing)
+        # Most of the patch stays inside the scan.
+        extent_mm = self.size * self.spacing
+        inset = np.minimum(0.8 * half_mm, extent_mm / 2)
+        centre_mm = np.clip(self._aim(random, on_lesion, at_base), inset, extent_mm - inset)
+        centre_mm += random.normal(0, 0.08 * half_mm)
 
         # The warp is drawn at a few knots and interpolated; on an affine map that is exact.
         knots = [np.linspace(-h, h, max(round(h / 25), 1) + 1) for h in half_mm[::-1]]
@@ -77,18 +83,20 @@ class Source:
         zoom = np.exp(random.uniform(np.log(0.85), np.log(smallest)) + random.normal(0, 0.05, 3))
         return Rotation.from_euler("xyz", angles, degrees=True).as_matrix() * zoom
 
-    def _centre(
-        self, random: Random, on_lesion: bool, half_mm: np.ndarray, extent_mm: np.ndarray
-    ) -> np.ndarray:
+    def _aim(self, random: Random, on_lesion: bool, at_base: bool) -> np.ndarray:
+        """The middle of a patch, in millimetres."""
+        if not len(self.lung_xyz):
+            return random.uniform(0, self.size * self.spacing)
+        if self.task is LOBES:  # near the middle of one lung, which is all that a patch holds
+            lungs = [side for side in self.sides_mm if len(side)]
+            return random.choice(lungs[random.integers(len(lungs))], 8).mean(0)
+        if at_base:
+            return random.choice(self.lung_xyz[: len(self.lung_xyz) // 12 + 1]) * self.spacing
         if len(self.lesion_xyz) and (on_lesion or random.random() < 0.5):
-            centre = random.choice(self.lesion_xyz) * self.spacing
-        elif len(self.lung_xyz) and random.random() < ON_LUNG_SHARE[self.task.name]:
-            centre = random.choice(self.lung_xyz) * self.spacing
-        else:
-            centre = random.uniform(0, extent_mm)
-        # Most of the patch stays inside the scan.
-        inset = np.minimum(0.8 * half_mm, extent_mm / 2)
-        return np.clip(centre, inset, extent_mm - inset) + random.normal(0, 0.08 * half_mm)
+            return random.choice(self.lesion_xyz) * self.spacing
+        if random.random() < ON_LUNG_SHARE[self.task.name]:
+            return random.choice(self.lung_xyz) * self.spacing
+        return random.uniform(0, self.size * self.spacing)
 
 
 def _some_points(mask: np.ndarray) -> np.ndarray:

@@ -7,15 +7,30 @@ from lobewise.segmentation.dense_vnet import Triple
 
 @dataclass(frozen=True)
 class Recipe:
+    """`fixed_norm_share` is the last part of the run, which keeps the normalisation of run time,
+    since a few patches give noisy statistics. `hard_cases` dwells on what a trained lesion network
+    still gets wrong: haze on a fissure, the bowel under the lungs, and other kernels.
+    """
+
     steps: int
     batch: int
     patch_zyx: Triple
     learning_rate: float = 4e-3
+    fixed_norm_share: float = 0.2
+    hard_cases: bool = False
     seed: int = 0
 
 
 RECIPES = {
-    "lungs": Recipe(steps=1200, batch=4, patch_zyx=(80, 96, 112)),
-    "lesions": Recipe(steps=3400, batch=3, patch_zyx=(20, 104, 104)),
-    "lobes": Recipe(steps=4400, batch=2, patch_zyx=(184, 144, 200)),
+    "lungs": Recipe(1200, 4, (80, 96, 112)),
+    "lesions": Recipe(3400, 3, (20, 104, 104)),
+    "lobes": Recipe(7600, 1, (160, 120, 96), learning_rate=2.5e-3, fixed_norm_share=0.7),
+}
+# Going on from trained weights must not undo them.
+FURTHER_RECIPES = {
+    "lungs": Recipe(600, 2, (80, 96, 112), learning_rate=6e-4, fixed_norm_share=1),
+    "lesions": Recipe(
+        2800, 3, (20, 104, 104), learning_rate=1.2e-3, fixed_norm_share=1, hard_cases=True
+    ),
+    "lobes": Recipe(2000, 1, (160, 120, 96), learning_rate=6e-4, fixed_norm_share=1),
 }

@@ -9,15 +9,17 @@ from torch.nn import functional as F
 from lobewise.segmentation.training.fields import Random, blur
 
 
-def rescan(hu: Tensor, spacing_zyx_mm: Sequence[float], random: Random) -> Tensor:
+def rescan(
+    hu: Tensor, spacing_zyx_mm: Sequence[float], random: Random, kernel_share: float = 0.5
+) -> Tensor:
     """Vary slice thickness, kernel, noise, window, offset and gain."""
     if random.random() < 0.6:
         noise = blur(torch.randn_like(hu), (0, *[random.uniform(0, 0.8)] * 2))
         hu = hu + noise * random.uniform(0, 110 / spacing_zyx_mm[0] ** 0.5) * random.random()
-    kernel = random.random()
-    if kernel < 0.3:
+    kernel = random.random() / kernel_share
+    if kernel < 0.6:
         hu = blur(hu, (0, *[random.uniform(0.4, 1.5) / spacing_zyx_mm[1]] * 2))
-    elif kernel < 0.5:
+    elif kernel < 1:
         hu = hu + random.uniform(0.2, 1) * (hu - blur(hu, (0, 0.8, 0.8)))
     if random.random() < 0.4:
         hu = thicken(hu, random.uniform(2, 8.5) / spacing_zyx_mm[0])
