@@ -45,6 +45,7 @@ def segment(volume: Volume, networks: Networks) -> Segmentation:
     )
 
     hu = networks.batch(resample_averaged(volume.hu, volume.grid, fine))
+    _blur(hu, 2, _missing_blur(volume.grid, fine))
     lung, lesion, kind = (a[0] for a in read_lesions(predict(networks.lesions, tasks.windows(hu))))
     lung += COARSE_WEIGHT * (resample_linear(coarse_lung, coarse, fine, fill=0) - lung)
     lung *= resample_mask((distance <= REACH_VOXELS).view(np.uint8), coarse, fine) & field.covers(
@@ -125,10 +126,24 @@ def _certainty(logits: Tensor, sides: Mask) -> dict[Lobe, float]:
 def _without_checkerboard(logits: Tensor) -> Tensor:
     """Blur by (1, 2, 1), which cancels the pattern that stem cells leave where no fissure shows."""
     for axis in (1, 2, 3):
-        inner = logits.shape[axis] - 2
-        before, middle, after = (logits.narrow(axis, start, inner) for start in range(3))
-        middle.lerp_(torch.lerp(before, after, 0.5), 0.5)
+        _blur(logits, axis, 0.5)
     return logits
+
+
+def _missing_blur(source: Grid, target: Grid) -> float:
+    """The variance that makes thin slices as soft in z as slices of the target's own thickness.
+
+    Those are interpolated, as every training patch is, which adds a sixth of their spacing squared.
+    """
+    ratio = np.abs(source.affine[2, :3]).max() / target.spacing_xyz_mm[2]
+    return float(max(1 - ratio**2, 0) / 6)
+
+
+def _blur(values: Tensor, axis: int, variance: float) -> None:
+    """Mix each value with its two neighbours, in place. The variance is in voxels squared."""
+    inner = values.shape[axis] - 2
+    before, middle, after = (values.narrow(axis, start, inner) for start in range(3))
+    middle.lerp_(torch.lerp(before, after, 0.5), variance)
 
 
 def _likely(chance: Field, source: Grid, target: Grid) -> NDArray[np.bool_]:

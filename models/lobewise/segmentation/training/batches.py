@@ -1,6 +1,7 @@
 """Endless augmented batches, made on the training device."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -31,6 +32,14 @@ from lobewise.segmentation.training.scanner import rescan
 BACKGROUND = 1  # as a bit set
 
 
+class Batch(NamedTuple):
+    """In `bits`, `OUTSIDE` marks voxels that teach nothing. `plain_hu` is before rescanning."""
+
+    inputs: Tensor
+    bits: Tensor
+    plain_hu: Tensor
+
+
 class Batches:
     def __init__(
         self, cases: Sequence[Case], task: Task, recipe: Recipe, device: torch.device
@@ -39,14 +48,12 @@ class Batches:
         self.sources = [Source(case, task, device) for case in cases]
         self.donors = [source for source in self.sources if len(source.lesion_xyz)]
 
-    def draw(self, random: Random) -> tuple[Tensor, Tensor]:
-        """Network inputs, and bit sets in which `OUTSIDE` marks voxels that teach nothing."""
+    def draw(self, random: Random) -> Batch:
         sample = self._lobes if self.task is LOBES else self._lungs_or_lesions
         samples = [sample(_pick(self.sources, random), random) for _ in range(self.recipe.batch)]
-        inputs, bits = zip(*samples, strict=True)
-        return torch.cat(inputs), torch.cat(bits)
+        return Batch(*map(torch.cat, zip(*samples, strict=True)))
 
-    def _lungs_or_lesions(self, source: Source, random: Random) -> tuple[Tensor, Tensor]:
+    def _lungs_or_lesions(self, source: Source, random: Random) -> Batch:
         hard = self.recipe.hard_cases
         at_base = hard and random.random() < 0.2
         hu, bits, _ = source.cut(self.recipe.patch_zyx, random, at_base=at_base)
@@ -67,7 +74,8 @@ class Batches:
             bits = bits.masked_fill(fluid, BACKGROUND)
         if random.random() < (0.05 if self.task is LESIONS and not at_base else 0.25):
             hu = add_bowel_gas(hu, bits, self.spacing, random)
-        return tasks.windows(rescan(hu, self.spacing, random, 0.8 if hard else 0.5)), bits
+        rescanned = rescan(hu, self.spacing, random, kernel_share=0.8 if hard else 0.5)
+        return Batch(tasks.windows(rescanned), bits, hu)
 
     def _breathe(self, hu: Tensor, clear: bool, random: Random) -> Tensor:
         if random.random() < 0.3:
@@ -81,7 +89,7 @@ class Batches:
                 hu = add_motion(hu, self.spacing, random)
         return hu
 
-    def _lobes(self, source: Source, random: Random) -> tuple[Tensor, Tensor]:
+    def _lobes(self, source: Source, random: Random) -> Batch:
         hu, bits, lungs_zyx = source.cut(self.recipe.patch_zyx, random)
         lung = is_lung(bits)
         if random.random() < 0.3:
@@ -111,7 +119,7 @@ class Batches:
         )
         sides = torch.where(left > right, LEFT, RIGHT) * seen
         inputs = tasks.lobe_inputs(rescan(hu, self.spacing, random), sides, centres)
-        return inputs, bits.masked_fill(~(lung & seen), OUTSIDE)
+        return Batch(inputs, bits.masked_fill(~(lung & seen), OUTSIDE), hu)
 
 
 def _pick(sources: Sequence[Source], random: Random) -> Source:

@@ -16,10 +16,10 @@ from torch import Tensor, nn
 from lobewise.errors import DeclinedError
 from lobewise.segmentation.bundle import new_network, read_bundle, read_origin, write_bundle
 from lobewise.segmentation.networks import fast_dtype
-from lobewise.segmentation.tasks import Task
+from lobewise.segmentation.tasks import Task, windows
 from lobewise.segmentation.training.batches import Batches
 from lobewise.segmentation.training.cases import Case
-from lobewise.segmentation.training.loss import partial_label_loss
+from lobewise.segmentation.training.loss import partial_label_loss, unsteady_loss
 from lobewise.segmentation.training.recipe import Recipe
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -50,6 +50,7 @@ def train(
     thin = min(np.divide(recipe.patch_zyx, task.stride_zyx)) < 16
     dtype = torch.float32 if thin and device.type == "cpu" else fast_dtype(device)
     torch.backends.cudnn.benchmark = True
+    predict = torch.autocast(device.type, dtype, enabled=dtype != torch.float32)(network.forward)
 
     saved_at = time.monotonic()
     last_loss = torch.zeros(())
@@ -58,12 +59,15 @@ def train(
         # Further training must not meet the first run's patches again.
         random = np.random.default_rng([recipe.seed, step, *([1] if start_from else [])])
         torch.manual_seed(int(random.integers(2**62)))
-        inputs, bits = batches.draw(random)
+        batch = batches.draw(random)
         if step > done:  # read a step late, so that the GPU is not kept waiting
             on_step(step, _finite(last_loss))
-        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-            logits = network(inputs)
-        loss = partial_label_loss(logits, bits, task)
+        logits = predict(batch.inputs)
+        loss = partial_label_loss(logits, batch.bits, task)
+        if recipe.hard_cases:
+            with torch.no_grad():
+                plain_logits = predict(windows(batch.plain_hu))
+            loss = loss + unsteady_loss(logits, plain_logits)
         loss.backward()
         warm_up, decay = (step + 1) / min(100, recipe.steps), 1.5 * (1 - step / recipe.steps)
         optimiser.step(recipe.learning_rate * min(warm_up, decay, 1))

@@ -1,12 +1,13 @@
-"""Cross-entropy plus Dice, for labels that may allow several classes."""
+"""Cross-entropy plus Dice for labels that may allow several classes, and a loss for steadiness."""
 
 import torch
 from torch import Tensor
 
-from lobewise.segmentation.tasks import LOBES, Task
+from lobewise.segmentation.tasks import GROUND_GLASS, LOBES, Task
 
 # Tversky's weight. With plain Dice (0.5), lesions come out a seventh too small even in training.
 MISSED_LESION_SHARE = 0.7
+UNSTEADY_WEIGHT = 5
 
 
 def partial_label_loss(logits: Tensor, bits: Tensor, task: Task) -> Tensor:
@@ -31,3 +32,13 @@ def partial_label_loss(logits: Tensor, bits: Tensor, task: Task) -> Tensor:
         dice = (overlap + 500) / ((1 - missed) * predicted + missed * true + 500)
         loss = loss + (1 - dice.mean()) * (1 if name == "lesion" else 1 / len(task.scored))
     return loss
+
+
+def unsteady_loss(logits: Tensor, plain_logits: Tensor) -> Tensor:
+    """How far the lesions of rescanned patches stray from those found before rescanning."""
+    found, plain = (
+        each[..., ::2, ::2].float().softmax(1)[:, GROUND_GLASS:].sum(1).flatten(1)
+        for each in (logits, plain_logits.detach())
+    )
+    size = (found.detach() + plain).sum(1) + 250
+    return UNSTEADY_WEIGHT * ((found - plain).square().sum(1) / size).mean()
