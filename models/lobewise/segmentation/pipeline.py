@@ -6,10 +6,11 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from torch import Tensor
 
-from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES, Lesion, Lobe
+from lobewise.anatomy import Lesion, Lobe
 from lobewise.errors import DeclinedError
 from lobewise.segmentation import tasks
 from lobewise.segmentation.checks import check_anatomy, check_coverage
+from lobewise.segmentation.lobes import read_lobes
 from lobewise.segmentation.networks import Networks, predict
 from lobewise.segmentation.pieces import join_lobes, keep_lungs
 from lobewise.segmentation.result import Coverage, Segmentation
@@ -22,6 +23,7 @@ from lobewise.volume.resample import resample_averaged, resample_linear, resampl
 Field = NDArray[np.float32]
 
 MARGIN_MM = 18
+BEYOND_CUT_MM = 36  # the lobe network knows a cut lung by the empty space beyond it
 # The lesion network places the pleura more exactly, but only the lung network sees the whole body.
 COARSE_WEIGHT = 0.35
 REACH_VOXELS = 4  # how far beyond the coarse lungs the lesion network may find lung
@@ -39,10 +41,10 @@ def segment(volume: Volume, networks: Networks) -> Segmentation:
     coarse, sides, coarse_lung = body.crop(box), sides[box], coarse_lung[box]
     distance, nearest = ndimage.distance_transform_edt(sides == 0, return_indices=True)
     nearest_side = sides[tuple(nearest)]
-    chest, fine, medium = (
-        Grid.from_bounds(*coarse.bounds_mm(), spacing)
-        for spacing in (1.0, LESIONS.spacing_xyz_mm, LOBES.spacing_xyz_mm)
-    )
+    whole, (low, high) = coverage is not Coverage.PARTIAL, coarse.bounds_mm()
+    chest, fine = (Grid.from_bounds(low, high, mm) for mm in (1.0, LESIONS.spacing_xyz_mm))
+    beyond = np.array([0, 0, 0 if whole else BEYOND_CUT_MM])
+    medium = Grid.from_bounds(low - beyond, high + beyond, LOBES.spacing_xyz_mm)
 
     hu = networks.batch(resample_averaged(volume.hu, volume.grid, fine))
     _blur(hu, 2, _missing_blur(volume.grid, fine))
@@ -54,10 +56,9 @@ def segment(volume: Volume, networks: Networks) -> Segmentation:
 
     side = resample_mask(nearest_side, coarse, medium)
     nearest_lobe, certainty = _find_lobes(
-        volume, medium, side, _likely(lung, fine, medium), networks
+        volume, medium, side, _likely(lung, fine, medium), whole, networks
     )
     lobes = resample_mask(nearest_lobe, medium, chest) * _likely(lung, fine, chest)
-    whole = coverage is not Coverage.PARTIAL
     join_lobes(lobes, whole)
     if not lobes.any():
         raise DeclinedError("no lungs were found in the scan")
@@ -98,29 +99,12 @@ def _find_lungs(
 
 
 def _find_lobes(
-    volume: Volume, grid: Grid, side: Mask, lung: NDArray[np.bool_], networks: Networks
+    volume: Volume, grid: Grid, side: Mask, lung: NDArray[np.bool_], whole: bool, networks: Networks
 ) -> tuple[Mask, dict[Lobe, float]]:
-    """Every voxel's likeliest lobe on its own side, lung or not, and how certain each lobe is."""
     hu = networks.batch(resample_averaged(volume.hu, volume.grid, grid))
     sides = side * lung
     inputs = tasks.lobe_inputs(hu, networks.batch(sides), tasks.lung_centres(sides))
-    logits = _without_checkerboard(predict(networks.lobes, inputs)[0])
-    left, right = (
-        logits[members[0] : members[-1] + 1].max(0).indices.byte().cpu().numpy() + int(members[0])
-        for members in (LEFT_LOBES, RIGHT_LOBES)
-    )
-    return np.where(side == LEFT, left, right), _certainty(logits, sides)
-
-
-def _certainty(logits: Tensor, sides: Mask) -> dict[Lobe, float]:
-    """The mean chance that the network gives a lobe, where that lobe is the likeliest."""
-    sample = logits[:, ::3, ::3, ::3].float().cpu()
-    certainty: dict[Lobe, float] = {}
-    for side, members in ((LEFT, LEFT_LOBES), (RIGHT, RIGHT_LOBES)):
-        lung = torch.from_numpy(sides[::3, ::3, ::3] == side)
-        chance, best = sample[members[0] : members[-1] + 1, lung].softmax(0).max(0)
-        certainty |= {members[n]: chance[best == n].mean().item() for n in best.unique().tolist()}
-    return certainty
+    return read_lobes(_without_checkerboard(predict(networks.lobes, inputs)[0]), side, lung, whole)
 
 
 def _without_checkerboard(logits: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ from lobewise.volume.grid import Grid, bounding_box
 from lobewise.volume.model import Volume
 from lobewise.volume.reading import read_volume
 from lobewise.volume.resample import resample_mask
+from recipes.segmentation.surgery import operate
 from tests.support.dicom import head
 from tests.support.environment import DATA, needs_data
 
@@ -114,6 +115,18 @@ def test_a_removed_lung_is_not_invented(phantom, networks):
     result = segment(Volume(hu, phantom.volume.grid), networks)
     assert not np.isin(result.lobes, LEFT_LOBES).any()
     assert any("No left lung" in warning for warning in result.warnings)
+
+
+def test_of_eight_removed_lobes_at_most_one_is_invented_and_each_gets_a_warning(phantom, networks):
+    invented = 0
+    for seed in range(4):
+        scan, true = operate(phantom.volume, phantom.lobes, np.random.default_rng(seed))
+        result = segment(scan, networks)
+        removed = [lobe for lobe in Lobe if lobe not in true]
+        assert all(lobe in result.lobes for lobe in Lobe if lobe not in removed)
+        assert all(lobe.key.replace("_", " ") in " ".join(result.warnings) for lobe in removed)
+        invented += sum(lobe in result.lobes for lobe in removed)
+    assert invented <= 1
 
 
 def test_lungs_of_an_implausible_size_are_flagged(phantom, networks):

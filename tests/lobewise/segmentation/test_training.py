@@ -1,4 +1,5 @@
 import json
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -6,17 +7,22 @@ import torch
 from safetensors.torch import load_file
 
 from lobewise.errors import DeclinedError
-from lobewise.segmentation.bundle import WEIGHTS
+from lobewise.segmentation.bundle import METADATA, WEIGHTS, read_version
+from lobewise.segmentation.networks import SHIPPED
 from lobewise.segmentation.tasks import LESIONS, LOBES, LUNGS
 from lobewise.segmentation.training import loop
-from lobewise.segmentation.training.breathing import add_dependent_density, exhale
+from lobewise.segmentation.training.breathing import (
+    add_dependent_density,
+    add_fissure_haze,
+    exhale,
+)
 from lobewise.segmentation.training.cases import make_case
 from lobewise.segmentation.training.disease import paste_lesions
 from lobewise.segmentation.training.evaluate import Comparison, measure
 from lobewise.segmentation.training.folder import open_folder
-from lobewise.segmentation.training.loss import partial_label_loss
+from lobewise.segmentation.training.loss import partial_label_loss, unsteady_loss
 from lobewise.segmentation.training.patches import Source
-from lobewise.segmentation.training.recipe import Recipe
+from lobewise.segmentation.training.recipe import FURTHER_RECIPES, RECIPES, Recipe
 from lobewise.volume.grid import AIR_HU, Grid
 from lobewise.volume.model import Volume
 from lobewise.volume.nifti import write_nifti
@@ -64,6 +70,26 @@ def test_haze_gathers_at_the_back_and_spares_air_and_tissue(haze):
     assert added[..., 75:80, :].mean() > added[..., 20:25, :].mean() + 8 * 10
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_haze_on_a_fissure_fades_forwards_and_ends_abruptly_behind(seed):
+    torch.manual_seed(seed)
+    lung = torch.full((1, 1, 3, 200, 3), -850.0)
+    column = add_fissure_haze(lung, (2.5, 1.25, 1.25), np.random.default_rng(seed))[0, 0, 1, :, 1]
+    densest = int(column.argmax())
+    assert -820 < column[densest] < -600
+    assert column[0] < column[densest - 8] > column[densest + 8] + 5
+
+
+def test_patches_at_the_base_hold_the_lowest_lung():
+    hu = np.zeros((120, 24, 24), np.int16)
+    bits = np.full(hu.shape, LESIONS.label_bits["clear lung"], np.uint8)
+    bits[:20] = LESIONS.label_bits["background"]
+    volume = Volume(hu, Grid.from_spacing(hu.shape, LESIONS.spacing_xyz_mm))
+    source = Source(make_case(volume, bits, LESIONS), LESIONS, CPU)
+    patches = [source.cut((24, 16, 16), np.random.default_rng(n), at_base=True) for n in range(8)]
+    assert all({1, 2} <= set(patch.bits.unique().tolist()) for patch in patches)
+
+
 def test_a_faded_consolidation_may_be_either_kind_of_lesion():
     clear, solid = (
         torch.full((1, 1, 4, 8, 8), LESIONS.label_bits[name], dtype=torch.uint8)
@@ -84,6 +110,15 @@ def test_a_partial_label_teaches_only_what_it_knows():
     assert unlabelled.abs().max() < 1e-7
     assert lesion[2] == lesion[3] < 0 < lesion[1]
     assert not_lesion[0] == not_lesion[1] < 0 < not_lesion[2]
+
+
+def test_steadiness_draws_a_rescanned_patch_to_the_plain_one_and_never_the_reverse():
+    plain = torch.zeros(1, 4, 2, 8, 8, requires_grad=True)
+    fainter = (plain.detach() - torch.tensor([0, 0, 1, 1]).view(4, 1, 1, 1)).requires_grad_()
+    assert unsteady_loss(plain, plain) == 0
+    unsteady_loss(fainter, plain).backward()
+    assert plain.grad is None
+    assert fainter.grad[0, 2:].sum() < 0 < fainter.grad[0, :2].sum()
 
 
 @pytest.mark.parametrize(
@@ -112,6 +147,8 @@ def test_an_interrupted_run_ends_with_the_same_weights(tmp_path, monkeypatch):
         loop.train(cases, LUNGS, recipe, tmp_path / "cut", CPU, on_step=interrupt)
     with pytest.raises(DeclinedError, match="other settings"):
         loop.train(cases, LUNGS, Recipe(9, 2, (16, 16, 16)), tmp_path / "cut", CPU)
+    with pytest.raises(DeclinedError, match="other settings"):
+        loop.train(cases, LUNGS, recipe, tmp_path / "cut", CPU, SHIPPED / "lungs")
     steps = []
     loop.train(
         cases, LUNGS, recipe, tmp_path / "cut", CPU, on_step=lambda step, loss: steps.append(step)
@@ -120,6 +157,26 @@ def test_an_interrupted_run_ends_with_the_same_weights(tmp_path, monkeypatch):
     torch.testing.assert_close(
         load_file(tmp_path / "cut" / WEIGHTS), load_file(tmp_path / "whole" / WEIGHTS)
     )
+
+
+def test_a_bundle_names_the_weights_that_it_started_from(tmp_path):
+    cases, start = [make_case(*two_boxes(LUNGS), LUNGS)], SHIPPED / "lungs"
+    loop.train(cases, LUNGS, Recipe(1, 1, (16, 16, 16)), tmp_path, CPU, start)
+    origin = json.loads((tmp_path / METADATA).read_text())["training"]["start_from"]
+    assert origin["version"] == read_version(start) != read_version(tmp_path)
+    assert origin["training"]["steps"] == RECIPES["lungs"].steps
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_the_shipped_weights_name_the_committed_recipes(name):
+    run = json.loads((SHIPPED / name / METADATA).read_text())["training"]
+    stages = [(run, RECIPES[name])]
+    if start := run.get("start_from"):
+        stages = [(start["training"], RECIPES[name]), (run, FURTHER_RECIPES[name])]
+    for recorded, recipe in stages:
+        settings = json.loads(json.dumps(asdict(recipe)))
+        assert {"steps", "batch", "patch_zyx"} <= recorded.keys()
+        assert all(recorded[key] == settings[key] for key in recorded.keys() & settings.keys())
 
 
 def test_measures_count_only_labelled_slices():
