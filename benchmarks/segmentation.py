@@ -47,7 +47,7 @@ def agreement(thin: Segmentation, thick: Segmentation) -> list[float]:
         burden_percent(thin),
         burden_percent(thick),
         worst_percent,
-        (2 * both / (a + b))[there].mean(),
+        (2 * both[there] / (a + b)[there]).mean(),
     ]
 
 

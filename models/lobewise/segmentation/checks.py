@@ -22,7 +22,7 @@ BASES_ONLY_MM = 110
 # Those 357 pairs of lungs held 1.5 to 9.1 litres.
 PLAUSIBLE_ML = (1200, 10_000)
 SMALL_LOBE_SHARE = 0.06  # of its lung; in 99 of 100 of them, even the middle lobe held more
-# In 34 real scans, only lobes that were resected, distorted or cut off fell below this.
+# In 17 real scans of whole lungs, only one lobe, distorted by a tumour, fell below this.
 CERTAIN = 0.88
 
 _ABSENT = "It may be resected or collapsed."

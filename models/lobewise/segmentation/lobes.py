@@ -21,7 +21,8 @@ def read_lobes(
     if the network is sure of enough of it: in place of a resected lobe it makes a hesitant guess.
     """
     sample, sampled_sides = logits[:, ::3, ::3, ::3].float().cpu(), (side * lung)[::3, ::3, ::3]
-    labels, certainty = [], {}
+    labels = []
+    certainty: dict[Lobe, float] = {}
     for each, members in ((LEFT, LEFT_LOBES), (RIGHT, RIGHT_LOBES)):
         inside = sample[:, torch.from_numpy(sampled_sides == each)]
         found = _existing(inside, list(members)) if whole else list(members)
