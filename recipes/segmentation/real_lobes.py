@@ -1,7 +1,7 @@
-"""python -m recipes.segmentation.real_lobes DATA SERIES OUT
+"""python -m recipes.segmentation.real_lobes DATA SERIES WEIGHTS OUT
 
-Adds real scans to OUT/lobes, model-labelled by the shipped lobe network, and copies of them after
-lobectomies and sham operations.
+Adds real scans to OUT/lobes, model-labelled by the lobe network in WEIGHTS, and copies of them
+after lobectomies and sham operations.
 """
 
 import json
@@ -62,8 +62,8 @@ def model_labelled(
     return Volume(resample_averaged(scan.hu, scan.grid, grid), grid), lobes
 
 
-def main(data: Path, series: Path, out: Path) -> None:
-    networks, folder, real = load_networks(), out / "lobes", []
+def main(data: Path, series: Path, weights: Path, out: Path) -> None:
+    networks, folder, real = load_networks(weights), out / "lobes", []
     random = np.random.default_rng(0)
     for name, checked in CHECKED.items():
         nifti = data / "lesions" / f"{name}_image.nii.gz"
