@@ -13,14 +13,14 @@ SURE = 0.9
 
 
 def read_lobes(
-    logits: Tensor, side: Mask, lung: np.ndarray, whole: bool
+    logits: Tensor, nearest_side: Mask, sides: Mask, whole: bool
 ) -> tuple[Mask, dict[Lobe, float]]:
     """Every voxel's likeliest lobe on its own side, lung or not, and how certain each lobe is.
 
     Certainty is a lobe's mean chance where it is the likeliest. In `whole` lungs a lobe exists only
     if the network is sure of enough of it: in place of a resected lobe it makes a hesitant guess.
     """
-    sample, sampled_sides = logits[:, ::3, ::3, ::3].float().cpu(), (side * lung)[::3, ::3, ::3]
+    sample, sampled_sides = logits[:, ::3, ::3, ::3].float().cpu(), sides[::3, ::3, ::3]
     labels = []
     certainty: dict[Lobe, float] = {}
     for each, members in ((LEFT, LEFT_LOBES), (RIGHT, RIGHT_LOBES)):
@@ -29,7 +29,7 @@ def read_lobes(
         chance, best = inside[found].softmax(0).max(0)
         certainty |= {found[n]: chance[best == n].mean().item() for n in best.unique().tolist()}
         labels.append(np.array(found, np.uint8)[logits[found].max(0).indices.byte().cpu().numpy()])
-    return np.where(side == LEFT, *labels), certainty
+    return np.where(nearest_side == LEFT, *labels), certainty
 
 
 def _existing(logits: Tensor, members: list[Lobe]) -> list[Lobe]:

@@ -41,7 +41,8 @@ def segment(volume: Volume, networks: Networks) -> Segmentation:
     coarse, sides, coarse_lung = body.crop(box), sides[box], coarse_lung[box]
     distance, nearest = ndimage.distance_transform_edt(sides == 0, return_indices=True)
     nearest_side = sides[tuple(nearest)]
-    whole, (low, high) = coverage is not Coverage.PARTIAL, coarse.bounds_mm()
+    whole = coverage is not Coverage.PARTIAL
+    low, high = coarse.bounds_mm()
     chest, fine = (Grid.from_bounds(low, high, mm) for mm in (1.0, LESIONS.spacing_xyz_mm))
     beyond = np.array([0, 0, 0 if whole else BEYOND_CUT_MM])
     medium = Grid.from_bounds(low - beyond, high + beyond, LOBES.spacing_xyz_mm)
@@ -104,7 +105,7 @@ def _find_lobes(
     hu = networks.batch(resample_averaged(volume.hu, volume.grid, grid))
     sides = side * lung
     inputs = tasks.lobe_inputs(hu, networks.batch(sides), tasks.lung_centres(sides))
-    return read_lobes(_without_checkerboard(predict(networks.lobes, inputs)[0]), side, lung, whole)
+    return read_lobes(_without_checkerboard(predict(networks.lobes, inputs)[0]), side, sides, whole)
 
 
 def _without_checkerboard(logits: Tensor) -> Tensor:
