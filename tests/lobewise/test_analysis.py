@@ -87,9 +87,7 @@ def test_every_feature_score_and_stage_is_there(analysis):
     assert set(analysis.features) == set(FEATURES)
     assert all(map(math.isfinite, analysis.features.values()))
     assert 2 <= len(analysis.texture_slices) <= 5
-    scores = dict(analysis.report.scores.items())
-    assert 0 <= scores.pop("texture_forest").probability <= 1  # Its trees may be unanimous.
-    assert all(0 < score.probability < 1 for score in scores.values())
+    assert all(0 < score.probability < 1 for _, score in analysis.report.scores.items())
     provenance = analysis.report.provenance
     assert list(provenance.timings_s) == [
         *("read", "segment", "findings", "radiomics", "texture", "scores")
