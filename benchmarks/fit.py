@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.common import print_table, timed, watched
 from lobewise.diagnosis.loading import load_diagnosis_models
 from lobewise.diagnosis.scoring import score
-from lobewise.signs import confirm
+from lobewise.report.signs import confirm
 from tests.support.cohorts import simulate, write_csv
 
 TARGET_S = 300

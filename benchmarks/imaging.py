@@ -14,13 +14,13 @@ import pydicom
 import SimpleITK as sitk
 
 from benchmarks.common import DATA, print_table, watched
+from lobewise.forms.encapsulated import wrap_pdf
+from lobewise.forms.evidence import Evidence
+from lobewise.forms.pdf import render_pdf
+from lobewise.forms.pictures import draw_pictures
+from lobewise.forms.seg import write_seg
+from lobewise.forms.sr import render_sr
 from lobewise.phantom.series import write_series
-from lobewise.report.encapsulated import wrap_pdf
-from lobewise.report.evidence import Evidence
-from lobewise.report.pdf import render_pdf
-from lobewise.report.pictures import draw_pictures
-from lobewise.report.seg import write_seg
-from lobewise.report.sr import render_sr
 from lobewise.volume.grid import Grid
 from lobewise.volume.model import Volume
 from lobewise.volume.reading import read_volume

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import ndimage
 
 from benchmarks.common import DATA, print_table, timed, watched
-from lobewise.anatomy import Lobe
 from lobewise.phantom.chest import make_phantom
+from lobewise.report.anatomy import Lobe
 from lobewise.segmentation import networks as loading
 from lobewise.segmentation.pipeline import segment
 from lobewise.segmentation.result import Segmentation

@@ -3,9 +3,9 @@
 from rich.console import Console
 from rich.table import Table
 
-from lobewise.diagnosis.scores import SCORE_TITLES
-from lobewise.report import wording
+from lobewise.forms import wording
 from lobewise.report.model import Report
+from lobewise.report.scores import SCORE_TITLES
 
 
 def print_summary(report: Report) -> None:

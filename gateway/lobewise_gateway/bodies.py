@@ -7,7 +7,7 @@ from fastapi import Depends, HTTPException, Request
 
 from lobewise.diagnosis.json_input import parse_json_object
 from lobewise.errors import DeclinedError
-from lobewise.signs import Kind, Term
+from lobewise.report.signs import Kind, Term
 
 MAX_JSON_BYTES = 64 * 1024
 

@@ -8,19 +8,19 @@ from pathlib import Path
 
 from lobewise import __version__
 from lobewise.diagnosis.loading import DiagnosisModels, load_diagnosis_models
+from lobewise.diagnosis.revision import clinical_values, score_study
 from lobewise.errors import DeclinedError
 from lobewise.findings.correction import replace_lesions
 from lobewise.findings.identity import describe_patient, describe_series, describe_study
 from lobewise.findings.reading import read_findings
-from lobewise.findings.revision import clinical_values, score_study
 from lobewise.profiles.smoothing import SIGMA_MM
 from lobewise.profiles.study import contourlet_rows, huang_profile, mean_row, slice_profile
 from lobewise.radiomics.names import TEXTURE_NAMES
 from lobewise.report.model import Provenance, ReaderInput, Report
+from lobewise.report.signs import confirm
 from lobewise.segmentation.networks import Networks, load_networks
 from lobewise.segmentation.pipeline import segment
 from lobewise.segmentation.result import Coverage, Segmentation
-from lobewise.signs import confirm
 from lobewise.timing import timed
 from lobewise.volume.grid import Grid, Mask
 from lobewise.volume.header import Identity

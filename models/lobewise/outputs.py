@@ -6,12 +6,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from lobewise.analysis import Analysis
+from lobewise.forms.evidence import Evidence
+from lobewise.forms.pdf import render_pdf
+from lobewise.forms.pictures import draw_pictures
+from lobewise.forms.seg import write_seg
+from lobewise.forms.sr import render_sr
 from lobewise.profiles.table import write_features
-from lobewise.report.evidence import Evidence
-from lobewise.report.pdf import render_pdf
-from lobewise.report.pictures import draw_pictures
-from lobewise.report.seg import write_seg
-from lobewise.report.sr import render_sr
 from lobewise.volume.grid import Mask
 from lobewise.volume.nifti import write_nifti
 from lobewise.volume.resample import resample_mask

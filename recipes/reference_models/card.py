@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from lobewise.diagnosis.fitting.roc import estimate_auc
-from lobewise.diagnosis.scores import SCORE_TITLES
+from lobewise.fitting.roc import estimate_auc
+from lobewise.report.scores import SCORE_TITLES
 from recipes.reference_models.cohort import NEGATIVE, POSITIVE
 from recipes.reference_models.fits import (
     MODELS,

@@ -12,10 +12,10 @@ from lobewise.errors import DeclinedError
 from lobewise.findings.identity import describe_series
 from lobewise.findings.reading import read_findings
 from lobewise.profiles.study import slice_profile
+from lobewise.report.signs import Sign
 from lobewise.segmentation.networks import Networks
 from lobewise.segmentation.pipeline import segment
 from lobewise.segmentation.result import Coverage
-from lobewise.signs import Sign
 from lobewise.volume.reading import read_volume
 from recipes.reference_models.fits import MODELS
 

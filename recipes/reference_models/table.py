@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from lobewise.anatomy import Lobe
 from lobewise.findings.reading import read_findings
 from lobewise.profiles.pictures import PIXEL_MM, SLAB_MM, segment_pictures, standardise
 from lobewise.profiles.study import picture_rows
+from lobewise.report.anatomy import Lobe
+from lobewise.report.signs import Value
 from lobewise.segmentation.networks import Networks
 from lobewise.segmentation.result import Coverage, Segmentation
-from lobewise.signs import Value
 from lobewise.volume.grid import AIR_HU, Grid, Mask
 from lobewise.volume.model import Volume
 from lobewise.volume.resample import resample_mask

@@ -5,9 +5,9 @@ import torch
 from numpy.typing import NDArray
 from scipy import ndimage, special
 
-from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES, Lobe
+from lobewise.report.anatomy import LEFT_LOBES, RIGHT_LOBES, Lobe
 from lobewise.segmentation.tasks import LOBES
-from lobewise.segmentation.training.fields import Random, smooth_noise
+from lobewise.training.fields import Random, smooth_noise
 from lobewise.volume.grid import Grid, Mask
 from lobewise.volume.model import Volume
 from lobewise.volume.resample import resample_linear

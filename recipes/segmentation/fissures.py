@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from lobewise.anatomy import Lobe
+from lobewise.report.anatomy import Lobe
 from lobewise.segmentation.networks import load_networks
 from lobewise.segmentation.pipeline import segment
 from lobewise.segmentation.result import Segmentation

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.segmentation import thick_and_smooth
-from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES
+from lobewise.report.anatomy import LEFT_LOBES, RIGHT_LOBES
 from lobewise.segmentation.networks import Networks, load_networks
 from lobewise.segmentation.pipeline import segment
 from lobewise.volume.grid import Mask

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES
+from lobewise.report.anatomy import LEFT_LOBES, RIGHT_LOBES
 from lobewise.segmentation.networks import Networks, load_networks
 from lobewise.segmentation.pipeline import segment
 from lobewise.segmentation.tasks import LOBES

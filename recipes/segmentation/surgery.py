@@ -7,9 +7,9 @@ from scipy import linalg, ndimage
 from scipy.spatial.transform import Rotation
 from torch.nn import functional as F
 
-from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES, Lobe
+from lobewise.report.anatomy import LEFT_LOBES, RIGHT_LOBES, Lobe
 from lobewise.segmentation.tasks import LOBES
-from lobewise.segmentation.training.fields import Random
+from lobewise.training.fields import Random
 from lobewise.volume.grid import Grid, Mask, bounding_box
 from lobewise.volume.model import Volume
 from recipes.segmentation.folders import codes

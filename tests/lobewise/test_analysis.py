@@ -8,15 +8,15 @@ import SimpleITK as sitk
 
 import lobewise
 from lobewise.analysis import analyze, load_models, measure
-from lobewise.anatomy import Lobe
 from lobewise.errors import DeclinedError
+from lobewise.forms.evidence import Evidence
+from lobewise.forms.pdf import render_pdf
 from lobewise.outputs import write_evidence, write_outputs
 from lobewise.phantom.series import make_datasets, write_series
 from lobewise.profiles.names import FEATURES
 from lobewise.profiles.table import read_features
-from lobewise.report.evidence import Evidence
+from lobewise.report.anatomy import Lobe
 from lobewise.report.model import Report
-from lobewise.report.pdf import render_pdf
 from lobewise.segmentation.pipeline import segment
 from lobewise.volume.model import Volume
 from lobewise.volume.nifti import write_nifti

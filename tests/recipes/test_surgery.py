@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES
 from lobewise.phantom.chest import make_phantom
+from lobewise.report.anatomy import LEFT_LOBES, RIGHT_LOBES
 from recipes.segmentation.surgery import operate
 
 

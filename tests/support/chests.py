@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lobewise.anatomy import Lesion, Lobe
+from lobewise.report.anatomy import Lesion, Lobe
 from lobewise.segmentation.result import Coverage, Segmentation
 from lobewise.volume.grid import Grid, bounding_box
 from lobewise.volume.model import Volume

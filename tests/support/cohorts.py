@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lobewise.diagnosis.fitting.huang import FIXED_FEATURES
+from lobewise.fitting.huang import FIXED_FEATURES
 from lobewise.radiomics.names import FEATURE_NAMES, TEXTURE_NAMES
 
 # The chance of each flag in a negative and in a positive patient.

@@ -3,13 +3,13 @@
 from functools import cache
 
 from lobewise.diagnosis.loading import load_diagnosis_models
-from lobewise.diagnosis.scores import Classes, Score, Validation
+from lobewise.diagnosis.revision import answer, revise, score_study, supersede, verify
 from lobewise.findings.change import compare
 from lobewise.findings.identity import describe_patient, describe_series, describe_study
 from lobewise.findings.reading import read_findings
-from lobewise.findings.revision import answer, revise, score_study, supersede, verify
 from lobewise.report.model import Provenance, Report
-from lobewise.signs import confirm
+from lobewise.report.scores import Classes, Score, Validation
+from lobewise.report.signs import confirm
 from lobewise.volume.header import Identity
 from tests.support.chests import true_segmentation
 from tests.support.dicom import COARSE_MM, phantom

@@ -12,12 +12,12 @@ from pydicom import Dataset
 from pydicom.uid import generate_uid
 from sqlalchemy import select
 
-from lobewise.anatomy import Lobe
 from lobewise.diagnosis.loading import load_diagnosis_models
+from lobewise.diagnosis.revision import answer, revise, supersede, verify
 from lobewise.findings.identity import describe_patient, describe_series, describe_study
-from lobewise.findings.revision import answer, revise, supersede, verify
 from lobewise.phantom.series import make_datasets
 from lobewise.report import model
+from lobewise.report.anatomy import Lobe
 from lobewise.volume.dicom import load_series
 from lobewise_services.intake.transfer import Receipt, Sender, Transfer
 from lobewise_services.scheduler.completion import Completion
@@ -97,8 +97,8 @@ def finish_job(store: Store, job: results.Assignment, lesion_ml=50.0, forms=Fals
     make_folder(job.folder.view(job.output.name))
     (job.output / "features.csv").touch()
     if forms:
-        from lobewise.report.evidence import Evidence
-        from lobewise.report.seg import write_seg
+        from lobewise.forms.evidence import Evidence
+        from lobewise.forms.seg import write_seg
 
         lobes = np.ones(volume.hu.shape, np.uint8)
         seg = write_seg(job.output / "seg.dcm", report, volume.source, lobes, lobes)

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from lobewise.analysis import Analysis, Models, correct, load_models, measure
+from lobewise.diagnosis.revision import revise
 from lobewise.errors import DeclinedError
-from lobewise.findings.revision import revise
 from lobewise.outputs import write_evidence
 from lobewise.report.model import ReaderInput, Report
 from lobewise.segmentation.pipeline import segment

@@ -5,8 +5,8 @@ from contextlib import suppress
 import numpy as np
 
 from lobewise.analysis import Models, measure
-from lobewise.anatomy import Lesion, Lobe
 from lobewise.errors import DeclinedError
+from lobewise.report.anatomy import Lesion, Lobe
 from lobewise.segmentation.pipeline import segment
 from lobewise.segmentation.result import Coverage, Segmentation
 from lobewise.volume.grid import Grid

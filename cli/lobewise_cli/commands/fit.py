@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from lobewise.diagnosis.fitting.options import ControlBy, FitOptions, Method
+from lobewise.fitting.options import ControlBy, FitOptions, Method
 from lobewise_cli.model_options import WeightsDir
 from lobewise_cli.start_up import quick_imports
 
@@ -67,7 +67,7 @@ def fit(
         from rich.console import Console
         from rich.progress import Progress
 
-        from lobewise.diagnosis.fitting import run
+        from lobewise.fitting import run
 
     options = FitOptions(
         label=label,

@@ -50,9 +50,9 @@ def train(
 
         from lobewise.segmentation.networks import SHIPPED, choose_device
         from lobewise.segmentation.tasks import TASKS
-        from lobewise.segmentation.training import loop
-        from lobewise.segmentation.training.folder import open_folder
-        from lobewise.segmentation.training.recipe import FURTHER_RECIPES, RECIPES
+        from lobewise.training import loop
+        from lobewise.training.folder import open_folder
+        from lobewise.training.recipe import FURTHER_RECIPES, RECIPES
 
     task, target = TASKS[network], choose_device(device)
     usual = (FURTHER_RECIPES if start_from else RECIPES)[network]
@@ -95,8 +95,8 @@ def evaluate(
 
         from lobewise.segmentation.networks import load_networks
         from lobewise.segmentation.tasks import TASKS
-        from lobewise.segmentation.training.evaluate import compare, draw_overlay, measure
-        from lobewise.segmentation.training.folder import open_folder
+        from lobewise.training.evaluate import compare, draw_overlay, measure
+        from lobewise.training.folder import open_folder
 
     labelled = open_folder(folder, TASKS[network])
     entries, networks = labelled.split(fold)[1], load_networks(weights, device)

@@ -24,7 +24,7 @@ def score(
     from lobewise.diagnosis import scoring
     from lobewise.diagnosis.json_input import read_json_object
     from lobewise.diagnosis.loading import load_diagnosis_models
-    from lobewise.signs import CLINICAL, confirm, parse_answers
+    from lobewise.report.signs import CLINICAL, confirm, parse_answers
 
     answers = parse_answers(read_json_object(file, MAX_ANSWERS_MB))
     clinical = {name: value for name, value in answers.items() if name in CLINICAL}

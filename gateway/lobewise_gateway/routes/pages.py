@@ -9,10 +9,10 @@ from fastapi.responses import RedirectResponse
 from fastapi.templating import Jinja2Templates
 
 from lobewise import __version__
-from lobewise.diagnosis.scores import SCORE_TITLES
 from lobewise.report.model import NOTICE
+from lobewise.report.scores import SCORE_TITLES
 from lobewise.report.segments import LESION_SEGMENTS, LOBE_SEGMENTS
-from lobewise.signs import CLINICAL, CONCLUSIONS, DECIDED_BY, SIGNS
+from lobewise.report.signs import CLINICAL, CONCLUSIONS, DECIDED_BY, SIGNS
 from lobewise_gateway.auth import COOKIE, Anyone, Bearer, Staff, recognise
 from lobewise_gateway.context import Context, Shared
 from lobewise_gateway.parameters import StudyUid

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from lobewise.errors import DeclinedError
-from lobewise.signs import CLINICAL, CONCLUSION, SIGNS, canonical
+from lobewise.report.signs import CLINICAL, CONCLUSION, SIGNS, canonical
 from lobewise_gateway.auth import Caller, Reader, visible_study
 from lobewise_gateway.bodies import FlatObject, answers_schema, chunks, takes
 from lobewise_gateway.context import Context, Shared

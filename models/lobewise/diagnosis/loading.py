@@ -10,9 +10,9 @@ from pydantic import ValidationError
 
 from lobewise.diagnosis.json_input import read_json_object
 from lobewise.diagnosis.model_file import FORMAT, ModelFile
-from lobewise.diagnosis.scores import SCORE_TITLES
 from lobewise.errors import DeclinedError
 from lobewise.profiles.names import FEATURES
+from lobewise.report.scores import SCORE_TITLES
 
 MAX_MODEL_FILE_MB = 32
 VALIDATION_FILE = "validation.json"

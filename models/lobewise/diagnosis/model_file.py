@@ -6,9 +6,18 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from lobewise.diagnosis.scores import Classes, Validation
 from lobewise.profiles.names import FEATURES
-from lobewise.signs import CLINICAL, SIGNS, VOCABULARY, Kind, Value, canonical, find_term, letters
+from lobewise.report.scores import Classes, Validation
+from lobewise.report.signs import (
+    CLINICAL,
+    SIGNS,
+    VOCABULARY,
+    Kind,
+    Value,
+    canonical,
+    find_term,
+    letters,
+)
 
 FORMAT = 1
 RADSCORE = "radscore"

@@ -7,8 +7,8 @@ from math import log, tanh
 from typing import Any
 
 from lobewise.diagnosis.model_file import RADSCORE, Column, Linear, ModelFile, input_label
-from lobewise.diagnosis.scores import Share
-from lobewise.signs import VOCABULARY, Kind, Value
+from lobewise.report.scores import Share
+from lobewise.report.signs import VOCABULARY, Kind, Value
 
 # The sum over unknown inputs is exact up to this many combinations, and then runs on a grid.
 _EXACT_COMBINATIONS = 2048

@@ -7,9 +7,9 @@ from typing import Any
 from lobewise.diagnosis.loading import DiagnosisModels
 from lobewise.diagnosis.model_file import ModelFile
 from lobewise.diagnosis.predict import Prediction, logit, predict, shifted
-from lobewise.diagnosis.scores import Score, Scores
 from lobewise.errors import DeclinedError
-from lobewise.signs import SIGNS, Sign, Source, Value, inline_label, settle
+from lobewise.report.scores import Score, Scores
+from lobewise.report.signs import SIGNS, Sign, Source, Value, inline_label, settle
 
 ADULT_YEARS = 18
 

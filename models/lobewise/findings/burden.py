@@ -5,7 +5,7 @@ from bisect import bisect_left
 import numpy as np
 from numpy.typing import NDArray
 
-from lobewise.anatomy import Lesion, Lobe
+from lobewise.report.anatomy import Lesion, Lobe
 from lobewise.report.model import Burden, Lobes
 from lobewise.segmentation.result import Coverage, Segmentation
 

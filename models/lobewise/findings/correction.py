@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import KDTree
 
-from lobewise.anatomy import Lesion
 from lobewise.errors import DeclinedError
+from lobewise.report.anatomy import Lesion
 from lobewise.segmentation.result import Segmentation
 from lobewise.volume.grid import Grid, Mask
 from lobewise.volume.resample import resample_mask

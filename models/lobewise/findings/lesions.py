@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
-from lobewise.anatomy import Lesion, Lobe
 from lobewise.errors import DeclinedError
+from lobewise.report.anatomy import Lesion, Lobe
 from lobewise.report.model import SeparateLesion
 from lobewise.segmentation.result import Segmentation
 from lobewise.volume.grid import Box, Grid, Mask, bounding_box

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lobewise.anatomy import Lesion, Lobe
 from lobewise.findings import signs as rules
 from lobewise.findings.burden import measure_burden
+from lobewise.findings.depth import measure_depths
 from lobewise.findings.lesions import (
     VISIBLE_ML,
     central_point,
@@ -16,16 +16,16 @@ from lobewise.findings.lesions import (
     split_lesions,
 )
 from lobewise.findings.levels import areas, largest_levels
-from lobewise.findings.pleura import measure_depths
 from lobewise.findings.suggested import (
     Suggestion,
     suggest_band,
     suggest_halo,
     suggest_reticulation,
 )
+from lobewise.report.anatomy import Lesion, Lobe
 from lobewise.report.model import Burden, KeySlice, Lobes, SeparateLesion
+from lobewise.report.signs import SIGNS, Sign, Source, Value, settle
 from lobewise.segmentation.result import Coverage, Segmentation
-from lobewise.signs import SIGNS, Sign, Source, Value, settle
 from lobewise.volume.grid import Grid
 
 KEY_SLICES = 3

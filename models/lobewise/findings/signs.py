@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES, Lesion, Lobe
+from lobewise.findings.depth import STEP, Depths
 from lobewise.findings.lesions import VISIBLE_ML, Piece
 from lobewise.findings.levels import areas
-from lobewise.findings.pleura import STEP, Depths
+from lobewise.report.anatomy import LEFT_LOBES, RIGHT_LOBES, Lesion, Lobe
 from lobewise.report.model import Burden, Lobes, SeparateLesion
-from lobewise.signs import Value
+from lobewise.report.signs import Value
 from lobewise.volume.grid import Mask
 
 PERIPHERY_MM = 30  # Schuster 2021: within 3 cm of costal pleura.

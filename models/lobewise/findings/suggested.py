@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from lobewise.anatomy import Lesion
+from lobewise.findings.depth import STEP, Depths
 from lobewise.findings.lesions import Piece, split_pieces
 from lobewise.findings.levels import areas, largest_levels
-from lobewise.findings.pleura import STEP, Depths
+from lobewise.report.anatomy import Lesion
 from lobewise.segmentation.result import Segmentation
 from lobewise.volume.grid import bounding_box
 

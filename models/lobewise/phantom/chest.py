@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from lobewise.anatomy import Lesion
 from lobewise.phantom.body import Body, make_body
 from lobewise.phantom.lungs import fissure_distance, grow_trees, label_lobes, spread_pneumonia
 from lobewise.phantom.shapes import Array, Field, Tubes, smooth_noise, tube_distance
+from lobewise.report.anatomy import Lesion
 from lobewise.volume.grid import AIR_HU, Grid, Mask
 from lobewise.volume.model import Volume
 

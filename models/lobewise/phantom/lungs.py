@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from lobewise.anatomy import Lobe
 from lobewise.phantom.body import Body
 from lobewise.phantom.shapes import (
     LOW_MM,
@@ -15,6 +14,7 @@ from lobewise.phantom.shapes import (
     ellipsoid,
     smooth_noise,
 )
+from lobewise.report.anatomy import Lobe
 from lobewise.volume.grid import Mask
 
 # Where each lobe's bronchus ends, and the generations that its trees have.

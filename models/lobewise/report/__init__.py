@@ -1,1 +1,1 @@
-"""The report, and its JSON, SR, SEG and PDF forms."""
+"""The report as data: anatomy, signs, scores and measurements."""

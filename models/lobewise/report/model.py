@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, WithJsonSchema
 
-from lobewise.anatomy import Lobe
-from lobewise.diagnosis.scores import Scores
-from lobewise.signs import Sign, Value
+from lobewise.report.anatomy import Lobe
+from lobewise.report.scores import Scores
+from lobewise.report.signs import Sign, Value
 
 NOTICE = "Research software, not a medical device."
 NOT_ASSESSED = (

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from lobewise.anatomy import Lesion, Lobe
+from lobewise.report.anatomy import Lesion, Lobe
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES, Lobe
 from lobewise.errors import DeclinedError
+from lobewise.report.anatomy import LEFT_LOBES, RIGHT_LOBES, Lobe
 from lobewise.segmentation.result import Coverage
 from lobewise.volume.field import FieldOfView
 from lobewise.volume.grid import Grid, Mask

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES, Lobe
+from lobewise.report.anatomy import LEFT_LOBES, RIGHT_LOBES, Lobe
 from lobewise.segmentation.pieces import MIN_LOBE_SHARE
 from lobewise.segmentation.tasks import LEFT, RIGHT
 from lobewise.volume.grid import Mask

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES, Lobe
+from lobewise.report.anatomy import LEFT_LOBES, RIGHT_LOBES, Lobe
 from lobewise.segmentation.tasks import LEFT, RIGHT
 from lobewise.volume.grid import Grid, Mask, bounding_box
 

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from torch import Tensor
 
-from lobewise.anatomy import Lesion, Lobe
 from lobewise.errors import DeclinedError
+from lobewise.report.anatomy import Lesion, Lobe
 from lobewise.segmentation import tasks
 from lobewise.segmentation.checks import check_anatomy, check_coverage
 from lobewise.segmentation.lobes import read_lobes

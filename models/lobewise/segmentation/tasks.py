@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from lobewise.anatomy import LEFT_LOBES, RIGHT_LOBES, Lobe
+from lobewise.report.anatomy import LEFT_LOBES, RIGHT_LOBES, Lobe
 from lobewise.segmentation.dense_vnet import Triple
 from lobewise.volume.grid import Mask
 

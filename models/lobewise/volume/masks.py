@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom.uid import SegmentationStorage
 
-from lobewise.anatomy import Lesion
 from lobewise.errors import DeclinedError
+from lobewise.report.anatomy import Lesion
 from lobewise.volume.elements import PIXEL_DATA, NotDicomError, map_file, walk
 from lobewise.volume.grid import Grid, Mask
 from lobewise.volume.header import GEOMETRY_KEYWORDS, Plane, read_pixel_format, read_plane

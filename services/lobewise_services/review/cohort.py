@@ -8,12 +8,12 @@ from typing import TextIO
 
 from sqlalchemy import select
 
+from lobewise.diagnosis.revision import clinical_values
 from lobewise.diagnosis.scoring import ADULT_YEARS
-from lobewise.findings.revision import clinical_values
 from lobewise.profiles.names import VOLUME_FEATURES
 from lobewise.profiles.table import read_features
 from lobewise.report.model import Report
-from lobewise.signs import CLINICAL, CONCLUSION, SIGNS, Source, Value
+from lobewise.report.signs import CLINICAL, CONCLUSION, SIGNS, Source, Value
 from lobewise_services.access.audit import AuditTrail
 from lobewise_services.access.tokens import COMMAND_LINE, Identity, at_site
 from lobewise_services.store.database import Store

@@ -8,7 +8,7 @@ import numpy as np
 
 from lobewise.errors import DeclinedError
 from lobewise.findings.lesions import drop_lesions
-from lobewise.report.evidence import Evidence
+from lobewise.forms.evidence import Evidence
 from lobewise.report.model import PointMm
 from lobewise.volume.masks import read_mask
 from lobewise.volume.nifti import write_nifti

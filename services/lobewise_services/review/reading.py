@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from lobewise.diagnosis.loading import DiagnosisModels
-from lobewise.findings.revision import answer, revise, supersede, verify
+from lobewise.diagnosis.revision import answer, revise, supersede, verify
 from lobewise.profiles.table import read_features
 from lobewise.report.model import ReaderInput, Report
-from lobewise.signs import CONCLUSION, Value
+from lobewise.report.signs import CONCLUSION, Value
 from lobewise_services.errors import ConflictError
 from lobewise_services.store.database import Store
 from lobewise_services.store.forms import form_path

@@ -3,8 +3,8 @@
 from sqlalchemy import ColumnElement, and_, false, select, tuple_
 from sqlalchemy.orm import Session
 
+from lobewise.diagnosis.revision import supersede
 from lobewise.findings.change import compare
-from lobewise.findings.revision import supersede
 from lobewise.report.model import Report
 from lobewise_services.store.database import Store
 from lobewise_services.store.reports import add_version, read_report, revision_of

@@ -45,10 +45,10 @@ def form_path(store: Store, uid: str, name: str, version: int | None = None) -> 
 
 def render(name: str, report: Report, evidence_file: Path) -> bytes:
     # These take a second to import, which a process that never draws one need not pay.
-    from lobewise.report.encapsulated import wrap_pdf
-    from lobewise.report.evidence import Evidence
-    from lobewise.report.pdf import render_pdf
-    from lobewise.report.sr import render_sr
+    from lobewise.forms.encapsulated import wrap_pdf
+    from lobewise.forms.evidence import Evidence
+    from lobewise.forms.pdf import render_pdf
+    from lobewise.forms.sr import render_sr
 
     evidence = Evidence.model_validate_json(evidence_file.read_bytes())
     if name == "sr.dcm":

@@ -7,8 +7,8 @@ from pathlib import Path
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from lobewise.diagnosis.revision import supersede
 from lobewise.findings.change import compare
-from lobewise.findings.revision import supersede
 from lobewise.report.model import ReaderInput, Report
 from lobewise.volume.header import InstanceHeader
 from lobewise_services.store.choice import Action, explain_series, plan_study

@@ -12,7 +12,7 @@ from lobewise.diagnosis.model_file import ModelFile, product_name
 from lobewise.diagnosis.scoring import score
 from lobewise.errors import DeclinedError
 from lobewise.profiles.names import FEATURES
-from lobewise.signs import SIGNS, Kind, Sign, Source, confirm
+from lobewise.report.signs import SIGNS, Kind, Sign, Source, confirm
 from tests.support.environment import ROOT
 
 # The manual's example of a typed file. Its numbers are made up.

@@ -10,7 +10,7 @@ import pytest
 from lobewise.diagnosis.loading import load_diagnosis_models
 from lobewise.diagnosis.scoring import score, withhold
 from lobewise.errors import DeclinedError
-from lobewise.signs import Sign, Source, confirm
+from lobewise.report.signs import Sign, Source, confirm
 
 MODELS = load_diagnosis_models()
 INPUTS = (

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from lobewise.anatomy import Lobe
 from lobewise.errors import DeclinedError
 from lobewise.findings.correction import replace_lesions
 from lobewise.findings.lesions import drop_lesions, split_pieces
+from lobewise.report.anatomy import Lobe
 from lobewise.volume.grid import Grid
 from lobewise.volume.resample import resample_mask
 from tests.support.chests import DENSE, GLASS, Chest

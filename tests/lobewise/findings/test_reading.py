@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from lobewise.anatomy import LEFT_LOBES, Lobe
 from lobewise.findings.burden import severity_score
-from lobewise.findings.pleura import measure_depths
+from lobewise.findings.depth import measure_depths
 from lobewise.findings.reading import read_findings
+from lobewise.report.anatomy import LEFT_LOBES, Lobe
+from lobewise.report.signs import SIGNS, Source
 from lobewise.segmentation.result import Coverage
-from lobewise.signs import SIGNS, Source
 from lobewise.volume.grid import Grid
 from tests.support.chests import DENSE, GLASS, RADIUS_MM, Chest
 

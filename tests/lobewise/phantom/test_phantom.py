@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from lobewise.anatomy import Lesion, Lobe
 from lobewise.phantom.chest import make_phantom
 from lobewise.phantom.series import make_datasets, write_series
+from lobewise.report.anatomy import Lesion, Lobe
 from lobewise.volume.resample import resample_mask
 from tests.support.dicom import COARSE_MM, block, phantom
 

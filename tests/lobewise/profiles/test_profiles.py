@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from lobewise.anatomy import Lobe
 from lobewise.profiles.names import SLICE_FEATURES
 from lobewise.profiles.pictures import SIDE, WINDOW_HU, Picture, locate, standardise, take_picture
 from lobewise.profiles.smoothing import SIGMA_MM, smooth
 from lobewise.profiles.study import choose_slices, picture_rows, slice_profile
 from lobewise.profiles.table import read_features, write_features
+from lobewise.report.anatomy import Lobe
 from lobewise.segmentation.networks import load_networks
 from lobewise.volume.grid import Grid
 from lobewise.volume.model import Volume

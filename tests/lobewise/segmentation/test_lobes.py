@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from lobewise.anatomy import Lobe
+from lobewise.report.anatomy import Lobe
 from lobewise.segmentation.lobes import read_lobes
 from lobewise.segmentation.tasks import RIGHT
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from lobewise.anatomy import Lobe
+from lobewise.report.anatomy import Lobe
 from lobewise.segmentation.checks import check_anatomy
 from lobewise.segmentation.pieces import join_lobes, keep_lungs
 from lobewise.volume.grid import Grid

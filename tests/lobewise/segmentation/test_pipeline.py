@@ -5,9 +5,9 @@ import pytest
 import torch
 from scipy import ndimage
 
-from lobewise.anatomy import LEFT_LOBES, Lobe
 from lobewise.errors import DeclinedError
 from lobewise.phantom.chest import make_phantom
+from lobewise.report.anatomy import LEFT_LOBES, Lobe
 from lobewise.segmentation import networks as loading
 from lobewise.segmentation.pipeline import segment
 from lobewise.segmentation.result import Coverage

@@ -3,7 +3,7 @@ import os
 import pytest
 from sqlalchemy import func, select
 
-from lobewise.findings.revision import supersede
+from lobewise.diagnosis.revision import supersede
 from lobewise_services.delivery.queue import note_try
 from lobewise_services.errors import NotFoundError
 from lobewise_services.store import forms, leases, results

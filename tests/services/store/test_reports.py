@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 from sqlalchemy import select
 
-from lobewise.findings.revision import supersede
+from lobewise.diagnosis.revision import supersede
 from lobewise_services.errors import StaleVersionError
 from lobewise_services.intake.transfer import Sender
 from lobewise_services.store import results

@@ -1,0 +1,174 @@
+"""The PDF, as poppler reads and draws it."""
+
+import re
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO
+from unicodedata import normalize
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from lobewise.diagnosis.scoring import withhold
+from lobewise.forms import wording
+from lobewise.forms.evidence import Evidence
+from lobewise.forms.pdf import render_pdf
+from lobewise.forms.pictures import draw_pictures
+from lobewise.report.model import Patient
+from lobewise.report.scores import Validation
+from lobewise.report.segments import LESION_SEGMENTS, LOBE_SEGMENTS
+from tests.support.dicom import COARSE_MM, block
+from tests.support.environment import program
+from tests.support.reports import diagnosis_models, phantom_report, reviewed, segmented
+
+
+@pytest.fixture(scope="module")
+def report():
+    return phantom_report(block())
+
+
+@pytest.fixture(scope="module")
+def evidence(report):
+    pictures = draw_pictures(report, segmented(COARSE_MM, 1.0)[0])
+    return Evidence.model_validate_json(Evidence(pictures=pictures).model_dump_json())
+
+
+def poppler(name, pdf, *arguments):
+    done = subprocess.run([program(name), *arguments], input=pdf, capture_output=True, check=True)
+    assert done.stderr == b""
+    return done.stdout
+
+
+def text_of(pdf):
+    text = poppler("pdftotext", pdf, "-layout", "-", "-").decode()
+    assert text.count("\f") == 1, "one page"
+    return " ".join(re.sub("[\u202a-\u202e]", "", text).split())
+
+
+def named(report, name):
+    return report.model_copy(update={"patient": Patient(name=name)})
+
+
+def test_the_page_holds_the_report(report, evidence):
+    pdf = render_pdf(report, evidence)
+    text, lower = text_of(pdf), report.lobes.right_lower
+    row = f"{lower.volume_ml:,.0f} {lower.ground_glass_ml:.1f} {lower.consolidation_ml:.1f}"
+    for expected in (
+        "PRELIMINARY",
+        f"Right lower {row} {lower.lesion_percent:.1f} {lower.severity_score}",
+        "Distribution: peripheral",
+        "COVID-19 versus influenza",
+        "a made-up cohort for tests",
+        "Radscore 1.27",
+        "over the unknown inputs",
+        report.not_assessed,
+    ):
+        assert expected in text
+    assert text.count(report.notice) == 1
+    assert poppler("pdfimages", pdf, "-list", "-").count(b"jpeg") == 4
+    assert b" no " not in poppler("pdffonts", pdf, "-"), "every font is embedded"
+
+
+def test_a_weak_or_stretched_score_says_so_beside_its_number(report):
+    weak = Validation(method="Folds.", auc=0.58, auc_interval=(0.44, 0.73))
+    score = report.scores.combined.model_copy(update={"validation": weak, "outside_range": ("x",)})
+    details = wording.score_details(score)
+    assert "unreliable: far outside the fitted range" in details
+    assert "AUC 0.58 (0.44-0.73), not clearly above chance" in details
+
+
+def test_a_sign_that_no_reader_ruled_out_is_not_called_absent(report):
+    text = text_of(render_pdf(report, Evidence()))
+    assert "Not detected:" in text
+    assert "Absent:" not in text
+
+
+def test_a_key_slice_is_cited_by_its_image_number(report, evidence, make_case):
+    source = make_case().volume.source
+    picture = evidence.pictures[0].model_copy(update={"point_mm": (0, 0, -40 + 6.9 * 2.5)})
+    assert "Image 8: " in text_of(render_pdf(report, Evidence(source=source, pictures=[picture])))
+
+
+def test_a_signed_version_shows_its_history_and_the_change(report, evidence):
+    earlier = phantom_report(block(), burden=0)
+    text = text_of(render_pdf(reviewed(report, earlier)[-1], evidence))
+    change = f"+{report.lungs.lesion_percent:.1f} points since previous"
+    for expected in ("VERIFIED", "Reader One", "replaces v1-v2", "Strongly suspicious", change):
+        assert expected in text
+
+
+def test_what_is_withheld_is_not_shown_as_zero(report):
+    lungs = report.lungs.model_copy(update={"lesion_percent": None, "severity_score": None})
+    scores = withhold(diagnosis_models(), "Too little was scanned.")
+    text = text_of(
+        render_pdf(report.model_copy(update={"lungs": lungs, "scores": scores}), Evidence())
+    )
+    assert text.count("Withheld") == 2
+    assert "Too little was scanned." in text
+
+
+def test_a_small_lesion_in_part_of_the_lungs_is_not_shown_as_none(report):
+    lungs = report.lungs.model_copy(update={"ground_glass_ml": 0.3, "consolidation_ml": 0.03})
+    partial = report.model_copy(update={"lungs": lungs, "coverage": "partial"})
+    text = text_of(render_pdf(partial, Evidence()))
+    for expected in ("Ground glass, scanned part", "<1 ml <1 ml", "0.3 <0.1"):
+        assert expected in text
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Müller^Zoë",
+        "Nguyễn^Łukasz",
+        "Διονύσιος^Иванов",
+        "王^小东",
+        "山田^やまだ^ﾀﾛｳ",
+        "홍^길동",
+        "שרון^דבורה",
+        "محمد^قباني",
+        "สมชาย^น้ำดี",
+        "श्रीनिवास^किशोर",
+        "ნინო^Արամ",
+        "<b>x</b>^<img/>^(&amp;\\",
+    ],
+)
+def test_names_survive_in_any_script_and_markup_stays_text(report, name):
+    text = text_of(render_pdf(named(report, name), Evidence()))
+    # Arabic comes back in its joined forms.
+    assert normalize("NFKC", name.replace("^", " ")) in normalize("NFKC", text)
+
+
+def test_a_character_that_no_font_has_is_shown_by_its_number(report):
+    assert "[U+20BB7]田" in text_of(render_pdf(named(report, "\U00020bb7田"), Evidence()))
+
+
+def test_too_much_text_still_fits_the_page(report, evidence):
+    warnings = tuple(f"Number {n}. {'A long warning. ' * 12}" for n in range(25))
+    full = named(report, "W" * 600).model_copy(update={"warnings": warnings})
+    pdf = render_pdf(full, evidence)
+    assert "Number 24." in text_of(pdf)
+    assert "Schuster" in text_of(pdf)
+    page = np.asarray(Image.open(BytesIO(poppler("pdftoppm", pdf, "-gray", "-r", "72", "-"))))
+    assert all(
+        margin.min() == 255 for margin in (page[:20], page[-20:], page[:, :30], page[:, -30:])
+    )
+
+
+def test_threads_draw_the_same_bytes(report, evidence):
+    with ThreadPoolExecutor(3) as pool:
+        assert len(set(pool.map(render_pdf, [named(report, "王")] * 3, [evidence] * 3))) == 1
+
+
+def test_pictures_have_the_right_lung_on_the_left_and_the_head_up(evidence):
+    def centre(picture, segment):
+        rgb = np.asarray(Image.open(BytesIO(picture.jpeg)), int)
+        where = np.argwhere(np.abs(rgb - segment.rgb).max(axis=2) < 20)
+        return np.median(where, axis=0) / rgb.shape[:2]
+
+    _, axial, _, coronal = evidence.pictures
+    # The phantom's consolidation lies at the back of its right lower lobe.
+    down, across = centre(axial, LESION_SEGMENTS[1])
+    assert across < 0.35 < 0.65 < down
+    assert (centre(coronal, LOBE_SEGMENTS[2]) < 0.5).all()
+    assert (centre(coronal, LOBE_SEGMENTS[1]) > 0.5).all()
