@@ -23,7 +23,7 @@ from lobewise.segmentation.pipeline import segment
 from lobewise.segmentation.result import Coverage, Segmentation
 from lobewise.timing import timed
 from lobewise.volume.grid import Grid, Mask
-from lobewise.volume.header import Identity
+from lobewise.volume.header import PatientStudy
 from lobewise.volume.masks import read_mask
 from lobewise.volume.model import Volume
 from lobewise.volume.reading import read_volumes
@@ -114,7 +114,7 @@ def measure(
     """
     timings_s = dict(timings_s or {})
     source = volume.source
-    identity = source.identity if source else Identity()
+    identity = source.identity if source else PatientStudy()
     patient, series = describe_patient(identity), describe_series(volume)
 
     with timed(timings_s, "findings"):

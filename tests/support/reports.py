@@ -10,7 +10,7 @@ from lobewise.findings.reading import read_findings
 from lobewise.report.model import Provenance, Report
 from lobewise.report.scores import Classes, Score, Validation
 from lobewise.report.signs import confirm
-from lobewise.volume.header import Identity
+from lobewise.volume.header import PatientStudy
 from tests.support.chests import true_segmentation
 from tests.support.dicom import COARSE_MM, phantom
 
@@ -37,7 +37,7 @@ def segmented(spacing_xyz_mm=COARSE_MM, burden=1.0):
 def phantom_report(volume, spacing_xyz_mm=COARSE_MM, burden=1.0) -> Report:
     """The phantom's findings under the identity of any volume."""
     _, findings = segmented(spacing_xyz_mm, burden)
-    identity = volume.source.identity if volume.source else Identity()
+    identity = volume.source.identity if volume.source else PatientStudy()
     signs = confirm(findings.signs, {})
     scores = score_study("whole", signs, {}, {}, diagnosis_models(), None)
     return Report(

@@ -9,7 +9,7 @@ from lobewise.diagnosis.model_file import ModelFile
 from lobewise.diagnosis.predict import Prediction, logit, predict, shifted
 from lobewise.errors import DeclinedError
 from lobewise.report.scores import Score, Scores
-from lobewise.report.signs import SIGNS, Sign, Source, Value, inline_label, settle
+from lobewise.report.signs import SIGNS, Sign, SignSource, Value, inline_label, settle
 
 ADULT_YEARS = 18
 
@@ -27,10 +27,10 @@ def score(
     age = clinical.get("age")
     if isinstance(age, int | float) and age < ADULT_YEARS:
         return withhold(models, f"The scores are for adults; the patient is under {ADULT_YEARS}.")
-    firm = {Source.MEASURED, Source.CONFIRMED}
+    firm = {SignSource.MEASURED, SignSource.CONFIRMED}
     scores = {}
     for name, model in models.files.items():
-        trusted = firm | {Source.SUGGESTED} if model.accepts_suggested else firm
+        trusted = firm | {SignSource.SUGGESTED} if model.accepts_suggested else firm
         values = settle(
             {**clinical, **{n: s.value for n, s in signs.items() if s.source in trusted}}
         )

@@ -5,7 +5,7 @@ from datetime import date, time
 from typing import TypeVar
 
 from lobewise.report.model import Patient, Series, Study
-from lobewise.volume.header import Identity
+from lobewise.volume.header import PatientStudy
 from lobewise.volume.model import Volume
 
 OLDEST = 130  # Anything more comes from a placeholder for the date of birth.
@@ -13,7 +13,7 @@ OLDEST = 130  # Anything more comes from a placeholder for the date of birth.
 _Parsed = TypeVar("_Parsed")
 
 
-def describe_patient(identity: Identity) -> Patient:
+def describe_patient(identity: PatientStudy) -> Patient:
     age_years = identity.age_years
     return Patient(
         id=identity.patient_id or None,
@@ -25,7 +25,7 @@ def describe_patient(identity: Identity) -> Patient:
     )
 
 
-def describe_study(identity: Identity) -> Study:
+def describe_study(identity: PatientStudy) -> Study:
     return Study(
         accession_number=identity.accession_number or None,
         description=identity.study_description or None,

@@ -24,7 +24,7 @@ from lobewise.findings.suggested import (
 )
 from lobewise.report.anatomy import Lesion, Lobe
 from lobewise.report.model import Burden, KeySlice, Lobes, SeparateLesion
-from lobewise.report.signs import SIGNS, Sign, Source, Value, settle
+from lobewise.report.signs import SIGNS, Sign, SignSource, Value, settle
 from lobewise.segmentation.result import Coverage, Segmentation
 from lobewise.volume.grid import Grid
 
@@ -71,7 +71,7 @@ def read_findings(segmentation: Segmentation, source: Grid, slice_thickness_mm: 
     values["severity_score"] = lungs.severity_score
     partial = segmentation.coverage is Coverage.PARTIAL
     signs = {
-        name: Sign(value=value, source=Source.MEASURED, evidence=evidence.get(name))
+        name: Sign(value=value, source=SignSource.MEASURED, evidence=evidence.get(name))
         for name, value in settle(_seen_only(values) if partial else values).items()
     }
 
@@ -106,7 +106,7 @@ def _suggested(
         key_slice = _key_slice(f"{SIGNS[name].label}, suggested", point_mm, source, name)
     sign = Sign(
         value=suggestion.present,
-        source=Source.UNKNOWN if suggestion.present is None else Source.SUGGESTED,
+        source=SignSource.UNKNOWN if suggestion.present is None else SignSource.SUGGESTED,
         evidence=suggestion.evidence,
         key_slice=key_slice.slice_index if key_slice else None,
         point_mm=key_slice.point_mm if key_slice else None,

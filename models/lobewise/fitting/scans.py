@@ -16,7 +16,7 @@ from lobewise.errors import DeclinedError
 from lobewise.fitting.options import FitOptions, Track
 from lobewise.fitting.table import Table
 from lobewise.profiles.names import VOLUME_FEATURES
-from lobewise.report.signs import SIGNS, Sign, Source, Value, confirm
+from lobewise.report.signs import SIGNS, Sign, SignSource, Value, confirm
 
 
 class Measurement(BaseModel):
@@ -84,7 +84,7 @@ def _merge(
 
 def _with_table_signs(table: Table, row: int, measurement: Measurement) -> dict[str, Sign]:
     """A sign in the table is a reader's, so it overrules the measured one."""
-    automatic = {n: Sign(value=v, source=Source.MEASURED) for n, v in measurement.signs.items()}
+    automatic = {n: Sign(value=v, source=SignSource.MEASURED) for n, v in measurement.signs.items()}
     given = {n: column[row] for n, column in table.answers.items() if column[row] is not None}
     return confirm(automatic, given)
 
@@ -118,7 +118,7 @@ def _measure(scan: Path, mask: Path | None, models: Models) -> Measurement:
         return Measurement(refusal=f"The patient is under {ADULT_YEARS}.")
     return Measurement(
         # A suggested sign is unknown to a site's model when it is applied, so it is here too.
-        signs={n: s.value for n, s in report.signs.items() if s.source is Source.MEASURED},
+        signs={n: s.value for n, s in report.signs.items() if s.source is SignSource.MEASURED},
         features={name: analysis.features[name] for name in VOLUME_FEATURES if analysis.features},
         texture_slices=analysis.texture_slices,
     )

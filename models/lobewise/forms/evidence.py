@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from lobewise.volume.source import Source
+from lobewise.volume.source import SourceSeries
 
 
 class Picture(BaseModel):
@@ -28,6 +28,6 @@ class Evidence(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     format_version: Literal[1] = 1
-    source: Source | None = None
+    source: SourceSeries | None = None
     seg: SegReference | None = None
     pictures: tuple[Picture, ...] = ()

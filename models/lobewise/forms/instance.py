@@ -15,7 +15,7 @@ from lobewise import __version__
 from lobewise.forms.wording import printable, replaced_versions
 from lobewise.report.model import Report
 from lobewise.volume.header import IDENTITY_KEYWORDS, PRODUCT_NAME
-from lobewise.volume.source import Source
+from lobewise.volume.source import SourceSeries
 
 Kind = Literal["SEG", "SR", "PDF"]
 
@@ -31,14 +31,16 @@ def derive_uid(*parts: object) -> str:
     return f"2.25.{uuid.uuid5(_NAMESPACE, ' '.join(map(str, parts))).int}"
 
 
-def result_uids(kind: Kind, source: Source, version: int, created_at: datetime) -> tuple[str, str]:
+def result_uids(
+    kind: Kind, source: SourceSeries, version: int, created_at: datetime
+) -> tuple[str, str]:
     """The series and instance UIDs of one form of one version, the same whenever it is drawn."""
     study = source.identity.study_instance_uid
     seed = (kind, study, version, created_at.astimezone(UTC).isoformat())
     return derive_uid("series", *seed), derive_uid("instance", *seed)
 
 
-def with_usable_uids(source: Source) -> Source:
+def with_usable_uids(source: SourceSeries) -> SourceSeries:
     """A source whose empty or malformed UIDs are replaced, so that results can still be written."""
     seed = derive_uid(source.model_dump_json())
 
@@ -67,7 +69,7 @@ def with_usable_uids(source: Source) -> Source:
     )
 
 
-def common_arguments(kind: Kind, report: Report, source: Source) -> dict[str, Any]:
+def common_arguments(kind: Kind, report: Report, source: SourceSeries) -> dict[str, Any]:
     """What every highdicom constructor takes. Each version of each form is a series of its own."""
     series_uid, instance_uid = result_uids(kind, source, report.version, report.created_at)
     description = f"{PRODUCT_NAME} {_TITLES[kind]} v{report.version}"
@@ -104,12 +106,14 @@ def reference(sop_class_uid: str, sop_instance_uid: str) -> Dataset:
     return item(ReferencedSOPClassUID=sop_class_uid, ReferencedSOPInstanceUID=sop_instance_uid)
 
 
-def source_instances(source: Source) -> list[tuple[str, str]]:
+def source_instances(source: SourceSeries) -> list[tuple[str, str]]:
     """The class and instance UIDs of the images that were used."""
     return list(dict.fromkeys((s.sop_class_uid, s.sop_instance_uid) for s in source.slices))
 
 
-def stand_in(source: Source, sop_class_uid: str, sop_instance_uid: str, series_uid: str) -> Dataset:
+def stand_in(
+    source: SourceSeries, sop_class_uid: str, sop_instance_uid: str, series_uid: str
+) -> Dataset:
     """An instance of the study, as highdicom wants it, with the patient left blank.
 
     highdicom rejects or logs the odd values that real headers hold, so `finish` fills them in.
@@ -124,7 +128,7 @@ def stand_in(source: Source, sop_class_uid: str, sop_instance_uid: str, series_u
     )
 
 
-def finish(dataset: Dataset, source: Source) -> Dataset:
+def finish(dataset: Dataset, source: SourceSeries) -> Dataset:
     """Put a result into its source's patient and study."""
     for field, keyword in IDENTITY_KEYWORDS.items():
         value = _conforming(keyword, getattr(source.identity, field))

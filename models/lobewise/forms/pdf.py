@@ -38,7 +38,7 @@ from lobewise.report.anatomy import Lobe
 from lobewise.report.model import Burden, BurdenChange, Report
 from lobewise.report.scores import SCORE_TITLES, Score
 from lobewise.report.segments import LESION_SEGMENTS, LOBE_SEGMENTS
-from lobewise.report.signs import DECIDED_BY, Source, inline_label
+from lobewise.report.signs import DECIDED_BY, SignSource, inline_label
 
 _MARGIN = 34.0
 _DASH = "\N{EN DASH}"
@@ -236,17 +236,17 @@ def _lobes(report: Report) -> list[Flowable]:
 def _signs(report: Report) -> list[Flowable]:
     rows = []
     titles = {
-        Source.CONFIRMED: "Confirmed by a reader",
-        Source.MEASURED: "Measured from the masks",
-        Source.SUGGESTED: "Suggested, not validated",
+        SignSource.CONFIRMED: "Confirmed by a reader",
+        SignSource.MEASURED: "Measured from the masks",
+        SignSource.SUGGESTED: "Suggested, not validated",
     }
     for source, title in titles.items():
         found = {name: sign.value for name, sign in report.signs.items() if sign.source is source}
         hidden = {flag for flag, (choice, _) in DECIDED_BY.items() if choice in found}
-        hidden |= _IMPLIED_SIGNS if source is Source.MEASURED else set()
+        hidden |= _IMPLIED_SIGNS if source is SignSource.MEASURED else set()
         shown = {name: value for name, value in found.items() if name not in hidden}
-        lines = _listed(shown, "Absent" if source is Source.CONFIRMED else "Not detected")
-        if source is Source.SUGGESTED:
+        lines = _listed(shown, "Absent" if source is SignSource.CONFIRMED else "Not detected")
+        if source is SignSource.SUGGESTED:
             grounds = _join((report.signs[name].evidence for name in shown if shown[name]), " ")
             lines[1:1] = [Text(grounds, SMALL)] if grounds else []
         rows += [[Text(title, replace(BODY, colour=MUTED)), lines]] if shown else []
@@ -254,7 +254,7 @@ def _signs(report: Report) -> list[Flowable]:
         rows.append(
             [Text("Symptoms and laboratory", replace(BODY, colour=MUTED)), _listed(clinical)]
         )
-    unknown = sum(sign.source is Source.UNKNOWN for sign in report.signs.values())
+    unknown = sum(sign.source is SignSource.UNKNOWN for sign in report.signs.values())
     note = f"The other {unknown} signs are unknown, not absent, until a reader sets them."
     return [
         *_heading("Signs"),

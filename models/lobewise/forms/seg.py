@@ -33,13 +33,13 @@ from lobewise.report.model import Report
 from lobewise.report.segments import SEGMENTS, Segment
 from lobewise.volume.grid import Mask
 from lobewise.volume.header import PRODUCT_NAME
-from lobewise.volume.source import Source, SourceSlice
+from lobewise.volume.source import SourceSeries, SourceSlice
 
 Frame = tuple[Segment, int]  # and the index of its source slice
 
 
 def write_seg(
-    path: Path, report: Report, source: Source, lobes: Mask, lesions: Mask
+    path: Path, report: Report, source: SourceSeries, lobes: Mask, lesions: Mask
 ) -> SegReference:
     """Write masks that lie on the volume's grid. Segments keep their numbers even when empty.
 
@@ -65,12 +65,12 @@ def write_seg(
     )
 
 
-def tracking_uid(source: Source, name: str) -> str:
+def tracking_uid(source: SourceSeries, name: str) -> str:
     """One UID for one thing in one study, across the SEG, the SR and their versions."""
     return derive_uid("tracking", source.identity.study_instance_uid, name)
 
 
-def _pack_frames(source: Source, lobes: Mask, lesions: Mask) -> tuple[list[Frame], BytesIO]:
+def _pack_frames(source: SourceSeries, lobes: Mask, lesions: Mask) -> tuple[list[Frame], BytesIO]:
     """The frames that hold something, and their bits. A segment with none gets one empty frame."""
     frames, packed, carry = [], BytesIO(), np.zeros(0, bool)
     for segment in SEGMENTS:
@@ -92,7 +92,7 @@ def _pack_frames(source: Source, lobes: Mask, lesions: Mask) -> tuple[list[Frame
     return frames, packed
 
 
-def _one_slice_seg(report: Report, source: Source) -> Dataset:
+def _one_slice_seg(report: Report, source: SourceSeries) -> Dataset:
     first = source.slices[0]
     image = stand_in(source, CTImageStorage, first.sop_instance_uid, source.series_instance_uid)
     image.update(
@@ -122,7 +122,7 @@ def _one_slice_seg(report: Report, source: Source) -> Dataset:
     )
 
 
-def _describe(segment: Segment, report: Report, source: Source) -> hd.seg.SegmentDescription:
+def _describe(segment: Segment, report: Report, source: SourceSeries) -> hd.seg.SegmentDescription:
     category, kind, laterality = codes.segment_codes(segment)
     corrected = report.provenance.mask_corrected and not isinstance(segment.part, Lobe)
     description = hd.seg.SegmentDescription(
@@ -147,7 +147,7 @@ def _describe(segment: Segment, report: Report, source: Source) -> hd.seg.Segmen
     return description
 
 
-def _shared_groups(source: Source) -> Dataset:
+def _shared_groups(source: SourceSeries) -> Dataset:
     normal = np.cross(source.orientation[:3], source.orientation[3:])
     depth_mm = np.subtract(source.slices[-1].position_mm, source.slices[0].position_mm) @ normal
     measures = item(
@@ -161,7 +161,7 @@ def _shared_groups(source: Source) -> Dataset:
     )
 
 
-def _frame_groups(source: Source, frames: list[Frame]) -> bytes:
+def _frame_groups(source: SourceSeries, frames: list[Frame]) -> bytes:
     """The per-frame functional groups. What frames share is encoded once."""
     used = sorted({k for _, k in frames})
     place = {k: index for index, k in enumerate(used, 1)}

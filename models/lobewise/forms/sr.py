@@ -32,7 +32,7 @@ from lobewise.report.scores import SCORE_TITLES, Score
 from lobewise.report.segments import SEGMENTS, Segment
 from lobewise.report.signs import Sign, Value
 from lobewise.volume.header import PRODUCT_NAME
-from lobewise.volume.source import Source
+from lobewise.volume.source import SourceSeries
 
 _BURDEN = {
     "lesion_ml": ("Lesion volume", codes.MILLILITRE),
@@ -97,7 +97,7 @@ def _person_name(name: str) -> str:
     return _shortened(name.replace("=", " ").replace("^", " ")) + "^"
 
 
-def _evidence(source: Source, seg: SegReference) -> Dataset:
+def _evidence(source: SourceSeries, seg: SegReference) -> Dataset:
     series: dict[str, list[tuple[str, str]]] = {
         source.series_instance_uid: source_instances(source),
         seg.series_instance_uid: [(SegmentationStorage, seg.sop_instance_uid)],
@@ -111,7 +111,7 @@ def _evidence(source: Source, seg: SegReference) -> Dataset:
     )
 
 
-def _measurement_report(report: Report, source: Source, seg: SegReference) -> Dataset:
+def _measurement_report(report: Report, source: SourceSeries, seg: SegReference) -> Dataset:
     device = sr.DeviceObserverIdentifyingAttributes(
         uid=derive_uid("device", PRODUCT_NAME), name=PRODUCT_NAME, model_name=PRODUCT_NAME
     )
@@ -159,7 +159,7 @@ def _remarks(report: Report) -> Iterator[sr.ContentItem]:
 
 
 def _group(
-    source: Source, name: str, items: Iterable[sr.ContentItem], **options: Any
+    source: SourceSeries, name: str, items: Iterable[sr.ContentItem], **options: Any
 ) -> sr.MeasurementsAndQualitativeEvaluations:
     group = sr.MeasurementsAndQualitativeEvaluations(_tracking(source, name), **options)
     group[0].ContentSequence.extend(list(items))
@@ -167,7 +167,7 @@ def _group(
 
 
 def _segment_group(
-    segment: Segment, report: Report, source: Source, seg: SegReference
+    segment: Segment, report: Report, source: SourceSeries, seg: SegReference
 ) -> sr.VolumetricROIMeasurementsAndQualitativeEvaluations:
     category, kind, laterality = codes.segment_codes(segment)
     key = segment.part.name.lower()
@@ -198,7 +198,7 @@ def _segment_group(
 
 
 def _score_group(
-    name: str, score: Score, report: Report, source: Source
+    name: str, score: Score, report: Report, source: SourceSeries
 ) -> sr.MeasurementsAndQualitativeEvaluations:
     low, high = score.range or (None, None)
     numbers = {
@@ -262,7 +262,7 @@ def _sign(name: str, sign: Sign) -> sr.ContentItem:
     return evaluation
 
 
-def _tracking(source: Source, name: str) -> sr.TrackingIdentifier:
+def _tracking(source: SourceSeries, name: str) -> sr.TrackingIdentifier:
     return sr.TrackingIdentifier(uid=tracking_uid(source, name), identifier=name)
 
 

@@ -8,7 +8,7 @@ from lobewise.report.model import Report
 from lobewise.report.scores import Score, Scores, Validation
 from lobewise.report.signs import CONCLUSIONS, VOCABULARY, Value, inline_label
 from lobewise.volume.header import Vector
-from lobewise.volume.source import Source
+from lobewise.volume.source import SourceSeries
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -30,7 +30,7 @@ def label(name: str) -> str:
     return VOCABULARY[name].label if name in VOCABULARY else name
 
 
-def level_words(point_mm: Vector | None, source: Source | None) -> str | None:
+def level_words(point_mm: Vector | None, source: SourceSeries | None) -> str | None:
     """Where a viewer finds an axial level: by image number if the series has such an image."""
     if point_mm is None:
         return None

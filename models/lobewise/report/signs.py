@@ -19,7 +19,7 @@ from lobewise.report.anatomy import Lobe
 Value = bool | int | float | str | None
 
 
-class Source(StrEnum):
+class SignSource(StrEnum):
     MEASURED = "measured"
     SUGGESTED = "suggested"
     CONFIRMED = "confirmed"
@@ -32,7 +32,7 @@ class Sign(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     value: Value = None
-    source: Source = Source.UNKNOWN
+    source: SignSource = SignSource.UNKNOWN
     evidence: str | None = None
     key_slice: int | None = Field(default=None, description="The slice that shows it best.")
     point_mm: tuple[float, float, float] | None = Field(default=None, description="Where, in LPS.")
@@ -335,7 +335,7 @@ def confirm(signs: Mapping[str, Sign], answers: Mapping[str, Value]) -> dict[str
         sign = signs.get(name, Sign())
         if name in confirmed:
             agrees = sign.value == confirmed[name]
-            update = {"value": confirmed[name], "source": Source.CONFIRMED}
+            update = {"value": confirmed[name], "source": SignSource.CONFIRMED}
             sign = (sign if agrees else Sign()).model_copy(update=update)
         elif standing.get(name) != sign.value:
             sign = Sign()

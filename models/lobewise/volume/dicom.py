@@ -20,7 +20,7 @@ from lobewise.volume.hounsfield import check_and_clear_padding, to_int16
 from lobewise.volume.limits import MIN_SLICES, check_size
 from lobewise.volume.model import Volume
 from lobewise.volume.pixels import CorruptPixelsError, Frames
-from lobewise.volume.source import Source
+from lobewise.volume.source import SourceSeries
 from lobewise.volume.stack import Slice, Stack, build_stack
 
 _THREADS = min(os.cpu_count() or 1, 8)
@@ -66,7 +66,7 @@ def load_series(headers: dict[Path, InstanceHeader], warnings: Sequence[str] = (
         warnings = [*warnings, note]
     check_and_clear_padding(hu)
     hu = _regular(hu, stack.z)
-    return Volume(hu, stack.grid, (*warnings, *stack.warnings), Source.from_stack(stack))
+    return Volume(hu, stack.grid, (*warnings, *stack.warnings), SourceSeries.from_stack(stack))
 
 
 def _without(

@@ -94,7 +94,7 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class Identity(Record):
+class PatientStudy(Record):
     """The patient and the study, spelled as in DICOM. An absent value is empty."""
 
     patient_name: str = ""
@@ -168,7 +168,7 @@ class PixelFormat(Record):
 
 class InstanceHeader(Record):
     format_version: Literal[1] = 1
-    identity: Identity
+    identity: PatientStudy
     transfer_syntax_uid: str
     sop_class_uid: str
     sop_instance_uid: str
@@ -228,7 +228,9 @@ def _describe(file: DicomFile) -> InstanceHeader:
         if count == (values.count("PerFrameFunctionalGroupsSequence") or 1):
             frames = tuple(map(_read_frame, values.frames()))
     return InstanceHeader(
-        identity=Identity(**{field: values.text(key) for field, key in IDENTITY_KEYWORDS.items()}),
+        identity=PatientStudy(
+            **{field: values.text(key) for field, key in IDENTITY_KEYWORDS.items()}
+        ),
         transfer_syntax_uid=file.transfer_syntax_uid,
         series_number=values.integer("SeriesNumber"),
         instance_number=values.integer("InstanceNumber"),

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from lobewise.volume.grid import Grid
 
 if TYPE_CHECKING:
-    from lobewise.volume.source import Source
+    from lobewise.volume.source import SourceSeries
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,4 +19,4 @@ class Volume:
     hu: NDArray[np.int16] | NDArray[np.float32]
     grid: Grid
     warnings: tuple[str, ...] = ()
-    source: "Source | None" = None  # None unless read from DICOM
+    source: "SourceSeries | None" = None  # None unless read from DICOM

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from lobewise.volume.header import Identity, Record, Vector
+from lobewise.volume.header import PatientStudy, Record, Vector
 from lobewise.volume.stack import Stack
 
 
@@ -15,11 +15,11 @@ class SourceSlice(Record):
     z: int  # the nearest slice of the volume
 
 
-class Source(Record):
+class SourceSeries(Record):
     """Enough to write results into the series' study, with no file read again."""
 
     format_version: Literal[1] = 1
-    identity: Identity
+    identity: PatientStudy
     series_instance_uid: str
     frame_of_reference_uid: str
     series_number: int | None

@@ -13,7 +13,7 @@ from lobewise.diagnosis.scoring import ADULT_YEARS
 from lobewise.profiles.names import VOLUME_FEATURES
 from lobewise.profiles.table import read_features
 from lobewise.report.model import Report
-from lobewise.report.signs import CLINICAL, CONCLUSION, SIGNS, Source, Value
+from lobewise.report.signs import CLINICAL, CONCLUSION, SIGNS, SignSource, Value
 from lobewise_services.access.audit import AuditTrail
 from lobewise_services.access.tokens import COMMAND_LINE, Identity, at_site
 from lobewise_services.store.database import Store
@@ -86,7 +86,7 @@ def _why_not(report: Report | None, verified_only: bool, repeat: bool) -> str | 
 
 def _answers(report: Report) -> dict[str, Value]:
     """A merely suggested sign is left unknown, as it is when a site's model scores a study."""
-    firm = (Source.MEASURED, Source.CONFIRMED)
+    firm = (SignSource.MEASURED, SignSource.CONFIRMED)
     answers = {name: sign.value for name, sign in report.signs.items() if sign.source in firm}
     answers |= clinical_values(report.patient, report.reader)
     if isinstance(age := answers.get("age"), int | float):

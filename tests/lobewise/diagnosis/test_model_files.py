@@ -12,7 +12,7 @@ from lobewise.diagnosis.model_file import ModelFile, product_name
 from lobewise.diagnosis.scoring import score
 from lobewise.errors import DeclinedError
 from lobewise.profiles.names import FEATURES
-from lobewise.report.signs import SIGNS, Kind, Sign, Source, confirm
+from lobewise.report.signs import SIGNS, Kind, Sign, SignSource, confirm
 from tests.support.environment import ROOT
 
 # The manual's example of a typed file. Its numbers are made up.
@@ -83,7 +83,7 @@ def test_there_is_no_verdict_while_an_unknown_sign_could_change_it():
 
 
 def test_a_suggested_sign_counts_only_for_a_model_fitted_on_such_signs():
-    signs = {"halo": Sign(value=True, source=Source.SUGGESTED)}
+    signs = {"halo": Sign(value=True, source=SignSource.SUGGESTED)}
     assert "halo" in applied(TYPED, {}, signs=signs).unknown
     assert "halo" not in applied(TYPED | {"accepts_suggested": True}, {}, signs=signs).unknown
 

@@ -10,7 +10,7 @@ import pytest
 from lobewise.diagnosis.loading import load_diagnosis_models
 from lobewise.diagnosis.scoring import score, withhold
 from lobewise.errors import DeclinedError
-from lobewise.report.signs import Sign, Source, confirm
+from lobewise.report.signs import Sign, SignSource, confirm
 
 MODELS = load_diagnosis_models()
 INPUTS = (
@@ -95,7 +95,7 @@ def test_the_question_asked_next_is_the_one_that_narrows_the_range_most():
 
 def test_a_suggested_sign_counts_as_unknown():
     signs = confirm({}, case("??1?11000"))
-    suggested = signs | {"fibrotic_band": Sign(value=True, source=Source.SUGGESTED)}
+    suggested = signs | {"fibrotic_band": Sign(value=True, source=SignSource.SUGGESTED)}
     assert score(suggested, {}, None, MODELS) == score(signs, {}, None, MODELS)
 
 

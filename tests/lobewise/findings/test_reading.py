@@ -5,7 +5,7 @@ from lobewise.findings.burden import severity_score
 from lobewise.findings.depth import measure_depths
 from lobewise.findings.reading import read_findings
 from lobewise.report.anatomy import LEFT_LOBES, Lobe
-from lobewise.report.signs import SIGNS, Source
+from lobewise.report.signs import SIGNS, SignSource
 from lobewise.segmentation.result import Coverage
 from lobewise.volume.grid import Grid
 from tests.support.chests import DENSE, GLASS, RADIUS_MM, Chest
@@ -58,7 +58,7 @@ def test_clear_lungs_and_specks_make_no_sign(specks):
 def test_every_sign_is_in_the_vocabulary_and_only_three_are_suggested():
     signs = read(Chest().ball((60, 0, 60), 12)).signs
     assert all(SIGNS[name].parse(sign.value) == sign.value for name, sign in signs.items())
-    suggested = {name for name, sign in signs.items() if sign.source is Source.SUGGESTED}
+    suggested = {name for name, sign in signs.items() if sign.source is SignSource.SUGGESTED}
     assert suggested == {"halo", "intralobular_reticulation", "fibrotic_band"}
 
 

@@ -6,7 +6,7 @@ from lobewise.report.signs import (
     SIGNS,
     VOCABULARY,
     Sign,
-    Source,
+    SignSource,
     confirm,
     find_term,
     merge_answers,
@@ -15,11 +15,11 @@ from lobewise.report.signs import (
 from tests.support.environment import ROOT
 
 MEASURED = {
-    "ground_glass": Sign(value=True, source=Source.MEASURED),
-    "predominant_pattern": Sign(value="ground_glass", source=Source.MEASURED),
-    "distribution": Sign(value="peripheral", source=Source.MEASURED),
-    "peripheral_predominant": Sign(value=True, source=Source.MEASURED),
-    "halo": Sign(value=True, source=Source.SUGGESTED, evidence="A rim.", key_slice=40),
+    "ground_glass": Sign(value=True, source=SignSource.MEASURED),
+    "predominant_pattern": Sign(value="ground_glass", source=SignSource.MEASURED),
+    "distribution": Sign(value="peripheral", source=SignSource.MEASURED),
+    "peripheral_predominant": Sign(value=True, source=SignSource.MEASURED),
+    "halo": Sign(value=True, source=SignSource.SUGGESTED, evidence="A rim.", key_slice=40),
 }
 
 
@@ -72,13 +72,13 @@ def test_a_sign_is_no_clinical_value():
 def test_what_nobody_has_seen_is_unknown_and_not_absent():
     signs = confirm(MEASURED, {})
     assert signs.keys() == SIGNS.keys()
-    assert signs["tree_in_bud"] == Sign(value=None, source=Source.UNKNOWN)
+    assert signs["tree_in_bud"] == Sign(value=None, source=SignSource.UNKNOWN)
     assert {name: signs[name] for name in MEASURED} == MEASURED
 
 
 def test_a_readers_distribution_decides_peripheral_predominance():
     signs = confirm(MEASURED, {"distribution": "central", "peripheral_predominant": True})
-    assert signs["peripheral_predominant"] == Sign(value=False, source=Source.CONFIRMED)
+    assert signs["peripheral_predominant"] == Sign(value=False, source=SignSource.CONFIRMED)
 
 
 def test_a_measurement_that_a_reader_contradicts_becomes_unknown():

@@ -13,9 +13,9 @@ from pydicom.encaps import encapsulate
 
 from lobewise.errors import DeclinedError
 from lobewise.phantom.series import make_datasets, write_series
-from lobewise.volume.header import DECODABLE_TRANSFER_SYNTAXES, Identity
+from lobewise.volume.header import DECODABLE_TRANSFER_SYNTAXES, PatientStudy
 from lobewise.volume.reading import read_volume
-from lobewise.volume.source import Source
+from lobewise.volume.source import SourceSeries
 from tests.support.dicom import block, enhanced, read_series, save, transcode
 from tests.support.environment import DATA, needs_data, program
 
@@ -176,7 +176,7 @@ def test_the_source_lists_each_frame_and_survives_json(tmp_path):
     source = read_volume(path).source
     assert [s.frame_number for s in source.slices] == list(range(24, 0, -1))
     assert (source.contrast, source.slice_thickness_mm) == (True, 2.5)
-    assert Source.model_validate_json(source.model_dump_json()) == source
+    assert SourceSeries.model_validate_json(source.model_dump_json()) == source
 
 
 @pytest.mark.parametrize(
@@ -193,7 +193,8 @@ def test_the_source_lists_each_frame_and_survives_json(tmp_path):
 )
 def test_age(age, born, years):
     assert (
-        Identity(patient_age=age, patient_birth_date=born, study_date="20240115").age_years == years
+        PatientStudy(patient_age=age, patient_birth_date=born, study_date="20240115").age_years
+        == years
     )
 
 
