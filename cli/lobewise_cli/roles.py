@@ -16,7 +16,7 @@ from lobewise_services.settings import Settings, load_settings
 from lobewise_services.store import heartbeats
 from lobewise_services.store.database import Store
 from lobewise_services.store.files import locked
-from lobewise_services.store.leases import reclaim
+from lobewise_services.studies.leases import reclaim
 from lobewise_services.supervisor import follow_parent, supervise
 
 log = logging.getLogger("lobewise")

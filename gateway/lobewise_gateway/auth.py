@@ -13,7 +13,7 @@ from lobewise_gateway.context import Context, Shared
 from lobewise_gateway.problems import unauthorized
 from lobewise_services.access.roles import Role
 from lobewise_services.access.sessions import csrf_token, token_hash_of
-from lobewise_services.access.tokens import Identity, digest, identify
+from lobewise_services.access.tokens import Principal, digest, identify
 from lobewise_services.errors import NotFoundError
 from lobewise_services.store.studies import find_study
 from lobewise_services.store.tables import Study
@@ -28,7 +28,7 @@ Bearer = Annotated[
 
 
 @dataclass(frozen=True)
-class Caller(Identity):
+class Caller(Principal):
     token_hash: str = ""
 
     def find(self, session: Session, uid: str) -> Study:

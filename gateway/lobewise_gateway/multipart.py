@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser
 
-from lobewise_services.intake.part import Part
 from lobewise_services.intake.refusals import Refusal, RefusedError
+from lobewise_services.intake.spool import SpooledFile
 from lobewise_services.intake.transfer import Receipt, Transfer
 
 MAX_PARTS = 100_000  # The answer lists every part, so it must stay bounded.
@@ -26,7 +26,7 @@ class Unpacker:
         self.whole = False
         self._transfer = transfer
         self._study_uid = study_uid
-        self._part: Part | None = None
+        self._file: SpooledFile | None = None
         self._parser: MultipartParser | None = None
         if boundary is None:
             self._begin()
@@ -63,21 +63,21 @@ class Unpacker:
     def _begin(self) -> None:
         if len(self.results.stored) + len(self.results.refused) >= MAX_PARTS:
             raise FormParserError(f"more than {MAX_PARTS} parts")
-        self._part = self._transfer.spool()
+        self._file = self._transfer.spool()
 
     def _data(self, data: bytes, start: int, end: int) -> None:
-        if self._part is None:
+        if self._file is None:
             return
         try:
-            self._part.write(data[start:end])
+            self._file.write(data[start:end])
         except RefusedError as refused:
             self._refuse(refused)
 
     def _end(self) -> None:
-        if self._part is None:
+        if self._file is None:
             return
         try:
-            self.results.stored.append(self._transfer.keep(self._part, self._study_uid))
+            self.results.stored.append(self._transfer.keep(self._file, self._study_uid))
         except RefusedError as refused:
             self._refuse(refused)
         self._discard()
@@ -92,6 +92,6 @@ class Unpacker:
         self._discard()
 
     def _discard(self) -> None:
-        if self._part is not None:
-            self._part.discard()
-            self._part = None
+        if self._file is not None:
+            self._file.discard()
+            self._file = None

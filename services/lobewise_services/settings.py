@@ -41,7 +41,7 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-class Caller(Section):
+class CallingEntity(Section):
     """A DICOM node that may store from another machine."""
 
     ae_title: AETitle
@@ -103,7 +103,7 @@ class Settings(BaseSettings):
     ae_title: AETitle = "LOBEWISE"
     dicom_host: str = "127.0.0.1"
     dicom_port: Port = 11112
-    callers: tuple[Caller, ...] = ()
+    callers: tuple[CallingEntity, ...] = ()
     dicom_tls_cert_file: FilePath | None = None
     dicom_tls_key_file: FilePath | None = None
     dicom_tls_client_ca_file: FilePath | None = None

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from lobewise_services.review.view import save_view
-from lobewise_services.store.forms import view_folder
+from lobewise_services.store.view import save_view
+from lobewise_services.studies.forms import view_folder
 from tests.support.chests import Chest
 from tests.support.environment import ROOT
 from tests.support.gateway import TOKEN, reported

@@ -9,7 +9,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import delete, update
 
-from lobewise_services.delivery.queue import note_try
+from lobewise_services.delivery.queue import record_attempt
 from lobewise_services.settings import Settings
 from lobewise_services.store import heartbeats
 from lobewise_services.store.tables import Delivery, Heartbeat, Study, now
@@ -44,7 +44,7 @@ def busy(any_gateway):
     done, failed = reported(store), queued(store)
     end_without_report(store)
     waiting = queued(store)
-    note_try(store, stores.rows(store, Delivery, done)[0], "refused", final=True)
+    record_attempt(store, stores.rows(store, Delivery, done)[0], "refused", final=True)
     heartbeats.beat(store, "worker-1@a", "worker", "cuda", consuming=True)
     with store.write() as session:
         long_ago = update(Study).values(queued_at=now() - timedelta(hours=1))

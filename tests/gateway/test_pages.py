@@ -8,8 +8,8 @@ from playwright.sync_api import expect, sync_playwright
 from lobewise.volume.nifti import write_nifti
 from lobewise_services.store import heartbeats
 from lobewise_services.store.files import remove_folder
-from lobewise_services.store.forms import view_folder
 from lobewise_services.store.tables import Status
+from lobewise_services.studies.forms import view_folder
 from tests.support import stores
 from tests.support.chests import DENSE, Chest
 from tests.support.environment import program, wait_until

@@ -4,9 +4,9 @@ import pytest
 from lobewise.segmentation.result import Coverage, Segmentation
 from lobewise.volume.grid import Grid
 from lobewise.volume.model import Volume
-from lobewise_services.review.view import save_view
 from lobewise_services.store.files import remove_folder
-from lobewise_services.store.forms import view_folder
+from lobewise_services.store.view import save_view
+from lobewise_services.studies.forms import view_folder
 from tests.support.gateway import path, reported
 
 SHAPE_ZYX = (4, 5, 6)

@@ -20,8 +20,8 @@ from lobewise.segmentation.pipeline import segment
 from lobewise.volume.resample import resample_mask
 from lobewise_cli.main import app
 from lobewise_services.delivery.courier import deliver_due
-from lobewise_services.store import leases
-from lobewise_services.store.forms import form_path
+from lobewise_services.studies import leases
+from lobewise_services.studies.forms import form_path
 from lobewise_worker.job import run_job
 from tests.support import stores
 from tests.support.dicom import phantom

@@ -20,9 +20,9 @@ from lobewise_gateway.server import Server, listen
 from lobewise_services.access.roles import Role
 from lobewise_services.access.tokens import create_token
 from lobewise_services.settings import Settings
-from lobewise_services.store import leases, results
-from lobewise_services.store.erasure import erase
 from lobewise_services.store.tables import Status, Study
+from lobewise_services.studies import leases, results
+from lobewise_services.studies.erasure import erase
 from tests.support import stores
 from tests.support.environment import free_port, wait_until
 
@@ -127,4 +127,4 @@ def work(store, uid: str, segmentation: Segmentation) -> None:
     job = stores.start_job(store)
     volume = load_series(job.headers, job.warnings)
     report_on(store, job, volume, segmentation, models, {})
-    results.tidy(store, job)
+    results.remove_unused_analyses(store, job)

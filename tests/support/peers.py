@@ -12,7 +12,7 @@ from pydicom import Dataset
 from pynetdicom import AE, AllStoragePresentationContexts, evt
 from pynetdicom.association import Association
 
-from lobewise_services.delivery.transports import keep_answers
+from lobewise_services.delivery.transports import reserve_responses
 from tests.support.environment import free_port, program
 
 
@@ -33,7 +33,7 @@ def associate(port: int, datasets: Iterable[Dataset], ae_title="PACS", **options
     for context in {(each.SOPClassUID, each.file_meta.TransferSyntaxUID) for each in datasets}:
         entity.add_requested_context(*context)
     association = entity.associate("127.0.0.1", port, ae_title="LOBEWISE", **options)
-    keep_answers(association)
+    reserve_responses(association)
     return association
 
 

@@ -22,12 +22,12 @@ from lobewise.volume.dicom import load_series
 from lobewise_services.intake.transfer import Receipt, Sender, Transfer
 from lobewise_services.scheduler.completion import Completion
 from lobewise_services.settings import Settings
-from lobewise_services.store import leases, results
 from lobewise_services.store.database import Store
 from lobewise_services.store.files import make_folder
-from lobewise_services.store.reports import publish_revision, read_report
-from lobewise_services.store.studies import find_study, find_version
+from lobewise_services.store.studies import find_study, find_version, read_report
 from lobewise_services.store.tables import Study
+from lobewise_services.studies import leases, results
+from lobewise_services.studies.versions import publish_revision
 from tests.support.dicom import block, encode
 
 PACS = Sender("PACS")
@@ -105,7 +105,7 @@ def finish_job(store: Store, job: results.Assignment, lesion_ml=50.0, forms=Fals
         evidence = Evidence(source=volume.source, seg=seg, pictures=())
         (job.output / "evidence.json").write_text(evidence.model_dump_json())
     version = results.publish(store, job, report, rescore, {"read": 0.5})
-    results.tidy(store, job)
+    results.remove_unused_analyses(store, job)
     return version
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from lobewise.volume.nifti import write_nifti
-from lobewise_services.store import leases
-from lobewise_services.store.forms import view_folder
-from lobewise_services.store.studies import retry, submit_correction
+from lobewise_services.studies import leases
+from lobewise_services.studies.forms import view_folder
+from lobewise_services.studies.requests import retry, submit_correction
 from lobewise_worker import job
 from tests.support import stores
 from tests.support.chests import DENSE, Chest

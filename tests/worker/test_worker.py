@@ -15,8 +15,9 @@ from lobewise.errors import DeclinedError
 from lobewise_services.broker import EMBEDDED_FILE, call_workers, make_app
 from lobewise_services.lifecycle import repeat
 from lobewise_services.scheduler.dispatch import Dispatch
-from lobewise_services.store import heartbeats, results
+from lobewise_services.store import heartbeats
 from lobewise_services.store.tables import Change, Status
+from lobewise_services.studies import results
 from lobewise_worker import role
 from lobewise_worker.role import Work, Worker
 from tests.support.environment import wait_until
@@ -39,7 +40,7 @@ def quick(monkeypatch):
     monkeypatch.setattr(role, "OUTAGE_WAIT_S", 0)
     monkeypatch.setattr(heartbeats, "INTERVAL_S", 0.1)
     monkeypatch.setattr("lobewise_services.scheduler.dispatch.OVERDUE_S", 0.5)
-    monkeypatch.setattr("lobewise_services.store.leases.BACKOFF_S", 0)
+    monkeypatch.setattr("lobewise_services.studies.leases.BACKOFF_S", 0)
 
 
 @pytest.fixture

@@ -20,15 +20,15 @@ from lobewise.volume.masks import read_mask
 from lobewise.volume.model import Volume
 from lobewise.volume.nifti import read_nifti, write_nifti
 from lobewise.volume.resample import resample_linear, resample_mask
-from lobewise_services.review.view import View, save_view
 from lobewise_services.settings import Settings
-from lobewise_services.store import results
 from lobewise_services.store.database import Store
 from lobewise_services.store.files import make_folder
-from lobewise_services.store.leases import Lease
-from lobewise_services.store.reports import read_report
-from lobewise_services.store.results import CORRECTED_MASK, Assignment
+from lobewise_services.store.studies import read_report
 from lobewise_services.store.tables import Verdict
+from lobewise_services.store.view import View, save_view
+from lobewise_services.studies import results
+from lobewise_services.studies.leases import Lease
+from lobewise_services.studies.results import CORRECTED_MASK, Assignment
 from lobewise_worker.role import Work
 from lobewise_worker.warm_up import warm_up
 
@@ -63,16 +63,16 @@ def run_job(models: Models, store: Store, lease: Lease) -> None:
             found = stored_segmentation(job, volume, models) or segment(volume, models.networks)
         # When the lungs are cut off, more slices or a better series may yet help.
         cut_off = CUT_OFF.get(found.coverage)
-        if not cut_off or results.pass_verdict(store, job, *cut_off):
+        if not cut_off or results.record_verdict(store, job, *cut_off):
             report_on(store, job, volume, found, models, timings_s)
     except DeclinedError as refusal:  # The one place that catches "this input is declined".
         log.info("declined", extra={"study": lease.study_id})
         if job.new_mask:
             results.refuse_mask(store, job, str(refusal))
         else:
-            results.pass_verdict(store, job, Verdict.DECLINED, as_sentence(str(refusal)))
+            results.record_verdict(store, job, Verdict.DECLINED, as_sentence(str(refusal)))
     finally:
-        results.tidy(store, job)
+        results.remove_unused_analyses(store, job)
 
 
 def stored_segmentation(job: Assignment, volume: Volume, models: Models) -> Segmentation | None:

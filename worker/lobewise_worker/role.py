@@ -17,9 +17,10 @@ from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
 from lobewise_services.broker import QUEUE, call_workers
 from lobewise_services.lifecycle import repeat
-from lobewise_services.store import heartbeats, leases
+from lobewise_services.store import heartbeats
 from lobewise_services.store.database import Store
-from lobewise_services.store.leases import Lease
+from lobewise_services.studies import leases
+from lobewise_services.studies.leases import Lease
 from lobewise_worker.app import make_worker_app
 
 log = logging.getLogger("lobewise.worker")
@@ -59,7 +60,7 @@ class Worker:
         repeat(self.watch, min(heartbeats.INTERVAL_S, self.store.settings.lease_s / 4), self.stop)
         with self._claiming, suppress(SQLAlchemyError):  # Failing that, the lease runs out.
             if job := self.job:
-                leases.give_back(self.store, job[0], "the worker was stopped")
+                leases.cancel_attempt(self.store, job[0], "the worker was stopped")
             heartbeats.leave(self.store, self.name)
         return self.status
 
@@ -101,17 +102,17 @@ class Worker:
             self.work.run(self.store, lease)
         except Exception as error:
             log.exception("an attempt failed", extra={"study": lease.study_id})
-            self.let_go(lease, error)
+            self.end_after_error(lease, error)
 
-    def let_go(self, lease: Lease, error: Exception) -> None:
+    def end_after_error(self, lease: Lease, error: Exception) -> None:
         while not self.stop.is_set():
             try:
                 if self.store.is_outage(error):
                     why = "the disk was full or the database away"
-                    leases.give_back(self.store, lease, why, OUTAGE_WAIT_S)
+                    leases.cancel_attempt(self.store, lease, why, OUTAGE_WAIT_S)
                 else:
                     why = f"{type(error).__name__}, which the worker's log places"
-                    leases.give_up(self.store, lease, why)
+                    leases.fail_attempt(self.store, lease, why)
                     if self.work.device.startswith("cuda"):
                         self.restart("a CUDA error lasts as long as its process")
                 return
@@ -123,7 +124,7 @@ class Worker:
             lease, started = job
             limit_s = self.store.settings.analysis_timeout_s
             if time.monotonic() - started > limit_s:
-                leases.give_up(self.store, lease, f"it took more than {limit_s:g} s")
+                leases.fail_attempt(self.store, lease, f"it took more than {limit_s:g} s")
                 self.restart("an analysis ran past its time limit")
                 return
             leases.renew(self.store, lease)

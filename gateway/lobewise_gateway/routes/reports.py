@@ -18,9 +18,9 @@ from lobewise_gateway.schemas import ChangeEntry, ChangePage, Pending, ServedRep
 from lobewise_gateway.waiting import ANY_STUDY, Poll
 from lobewise_services.access.tokens import at_site
 from lobewise_services.errors import NotFoundError
-from lobewise_services.store.forms import form_path
 from lobewise_services.store.studies import find_version
 from lobewise_services.store.tables import PENDING, Change, ReportVersion, Study
+from lobewise_services.studies.forms import form_path
 
 router = APIRouter(tags=["reports"])
 

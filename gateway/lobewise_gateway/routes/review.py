@@ -17,7 +17,8 @@ from lobewise_gateway.problems import documented
 from lobewise_gateway.routes.reports import ETAG, WITH_REPORT, report_response
 from lobewise_gateway.schemas import StudySummary
 from lobewise_services.review import masks, reading
-from lobewise_services.store.studies import find_version, record_outcome
+from lobewise_services.store.studies import find_version
+from lobewise_services.studies.requests import record_outcome
 
 router = APIRouter(tags=["review"], responses=documented(404, 409, 412))
 

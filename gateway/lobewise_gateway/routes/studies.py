@@ -13,8 +13,8 @@ from lobewise_gateway.problems import documented
 from lobewise_gateway.schemas import Page, StudyDetail, StudySummary
 from lobewise_services.errors import NotFoundError
 from lobewise_services.review import worklist
-from lobewise_services.store import erasure, studies
 from lobewise_services.store.tables import Delivery, Event, ReportVersion, Series, Status
+from lobewise_services.studies import erasure, requests
 
 router = APIRouter(tags=["studies"])
 
@@ -78,7 +78,7 @@ def get_study(shared: Shared, caller: Staff, study_uid: StudyUid) -> StudyDetail
 def retry_study(shared: Shared, caller: Operator, study_uid: StudyUid) -> StudySummary:
     """Analyse the study again, whatever came of it before."""
     study = visible_study(shared, caller, study_uid)
-    studies.retry(shared.store, study.uid, caller.name)
+    requests.retry(shared.store, study.uid, caller.name)
     shared.audit.changed(caller, "retried", [(study.uid, study.site)])
     return StudySummary.from_study(visible_study(shared, caller, study_uid))
 
@@ -87,7 +87,7 @@ def retry_study(shared: Shared, caller: Operator, study_uid: StudyUid) -> StudyS
 def expedite_study(shared: Shared, caller: Staff, study_uid: StudyUid) -> StudySummary:
     """Move the study to the front of the queue."""
     study = visible_study(shared, caller, study_uid)
-    studies.expedite(shared.store, study.uid, caller.name)
+    requests.expedite(shared.store, study.uid, caller.name)
     shared.audit.changed(caller, "expedited", [(study.uid, study.site)])
     return StudySummary.from_study(visible_study(shared, caller, study_uid))
 

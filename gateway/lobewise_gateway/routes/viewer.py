@@ -12,7 +12,7 @@ from lobewise_gateway.parameters import Point, StudyUid
 from lobewise_gateway.problems import documented
 from lobewise_gateway.schemas import Schema
 from lobewise_services.review import masks
-from lobewise_services.review.view import Plane, View
+from lobewise_services.store.view import Plane, View
 
 router = APIRouter(tags=["viewer"], responses=documented(404))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from sqlalchemy import insert, select
 from sqlalchemy.orm import Session
 
-from lobewise_services.access.tokens import Identity, at_site
+from lobewise_services.access.tokens import Principal, at_site
 from lobewise_services.store.database import Store
 from lobewise_services.store.tables import AuditEntry
 
@@ -24,7 +24,7 @@ class AuditTrail:
         self._seen: set[tuple[str, str, Subject]] = set()
         self._forget_at = 0.0
 
-    def changed(self, who: Identity, action: str, subjects: Iterable[Subject]) -> None:
+    def changed(self, who: Principal, action: str, subjects: Iterable[Subject]) -> None:
         rows = [
             {"actor": who.name, "action": action, "study_uid": uid, "site": site}
             for uid, site in subjects
@@ -33,7 +33,7 @@ class AuditTrail:
             with self._store.write() as session:
                 session.execute(insert(AuditEntry), rows)
 
-    def saw(self, who: Identity, action: str, subjects: Iterable[Subject]) -> None:
+    def saw(self, who: Principal, action: str, subjects: Iterable[Subject]) -> None:
         if time.monotonic() > self._forget_at:
             self._seen, self._forget_at = set(), time.monotonic() + REPEAT_S
         new = [subject for subject in subjects if (who.name, action, subject) not in self._seen]

@@ -22,7 +22,7 @@ COMMAND_LINE = "command line"
 
 
 @dataclass(frozen=True)
-class Identity:
+class Principal:
     """Who is asking. `site` is None for one who may see every site."""
 
     name: str
@@ -33,7 +33,7 @@ class Identity:
         return self.site in (None, site)
 
 
-ADMIN = Identity("admin", frozenset(Role))
+ADMIN = Principal("admin", frozenset(Role))
 
 
 def at_site(
@@ -48,13 +48,13 @@ def digest(secret: str) -> str:
     return sha256(secret.encode()).hexdigest()
 
 
-def identify(session: Session, token_hash: str, admin_hash: str) -> Identity | None:
+def identify(session: Session, token_hash: str, admin_hash: str) -> Principal | None:
     if compare_digest(token_hash, admin_hash):
         return ADMIN
     token = session.scalar(select(Token).filter_by(secret_hash=token_hash, revoked_at=None))
     if token is None:
         return None
-    return Identity(token.name, frozenset(map(Role, token.roles.split(","))), token.site)
+    return Principal(token.name, frozenset(map(Role, token.roles.split(","))), token.site)
 
 
 def create_token(store: Store, name: str, roles: Collection[Role], site: str | None = None) -> str:

@@ -4,7 +4,7 @@ import logging
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from lobewise_services.delivery.queue import has_segmentation, next_due, note_try
+from lobewise_services.delivery.queue import has_segmentation, next_due, record_attempt
 from lobewise_services.delivery.transports import (
     DeliveryError,
     send_by_cstore,
@@ -13,9 +13,9 @@ from lobewise_services.delivery.transports import (
 )
 from lobewise_services.settings import Destination, StowDestination, WebhookDestination
 from lobewise_services.store.database import Store
-from lobewise_services.store.forms import form_path
 from lobewise_services.store.studies import find_version
 from lobewise_services.store.tables import Delivery, Study
+from lobewise_services.studies.forms import form_path
 
 log = logging.getLogger("lobewise.delivery")
 
@@ -34,7 +34,7 @@ def deliver_due(store: Store, destination: Destination) -> None:
 
 def attempt(store: Store, destination: Destination, delivery: Delivery, study: Study) -> bool:
     if destination not in store.settings.destinations_of(study.site):
-        note_try(store, delivery, "the destination now belongs to another site", final=True)
+        record_attempt(store, delivery, "the destination now belongs to another site", final=True)
         return False
     about = {"destination": destination.name, "study": study.id, "version": delivery.version}
     error = None
@@ -49,7 +49,7 @@ def attempt(store: Store, destination: Destination, delivery: Delivery, study: S
     except Exception as failure:
         error = f"it could not be sent ({type(failure).__name__}); see the log"
         log.exception("not delivered", extra=about)
-    note_try(store, delivery, error)
+    record_attempt(store, delivery, error)
     return error is None
 
 

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from sqlalchemy import exists, select, update
+from sqlalchemy import exists, select
 from sqlalchemy.orm import Session, aliased
 
 from lobewise_services.errors import ConflictError, NotFoundError
@@ -20,40 +20,6 @@ from lobewise_services.store.tables import (
 )
 
 LONGEST_BACKOFF_S = 600
-
-
-def plan_deliveries(
-    session: Session, settings: Settings, study: Study, version: ReportVersion
-) -> None:
-    """A webhook gets every version at once. A PACS gets none that is replaced before it goes."""
-    destinations = settings.destinations_of(study.site)
-    if settings.destinations and not destinations and version.version == 1:
-        record(session, study, "no_destination", f"No destination serves the site {study.site}.")
-    for destination in destinations:
-        due_at = now()
-        if not isinstance(destination, WebhookDestination):
-            supersede(session, study, destination)
-            if version.author and not version.verified:  # The reader may not have finished.
-                due_at += timedelta(seconds=settings.quiet_s)
-        session.add(
-            Delivery(
-                study_id=study.id,
-                version=version.version,
-                destination=destination.name,
-                due_at=due_at,
-            )
-        )
-
-
-def supersede(session: Session, study: Study, destination: Destination) -> None:
-    signed = select(ReportVersion.version).filter_by(study_id=study.id, verified=True)
-    session.execute(
-        update(Delivery)
-        .filter_by(study_id=study.id, destination=destination.name)
-        .where(Delivery.state.in_([DeliveryState.PENDING, DeliveryState.FAILED]))
-        .where(Delivery.version.not_in(signed))
-        .values(state=DeliveryState.SUPERSEDED)
-    )
 
 
 def next_due(
@@ -96,7 +62,7 @@ def has_segmentation(session: Session, delivery: Delivery, analysis: str) -> boo
     return delivery.delivered_at is None and bool(session.scalar(select(sent)))
 
 
-def note_try(store: Store, tried: Delivery, error: str | None, final: bool = False) -> None:
+def record_attempt(store: Store, tried: Delivery, error: str | None, final: bool = False) -> None:
     settings = store.settings
     with store.write() as session:
         study = lock_study(session, tried.study_id)
@@ -130,7 +96,7 @@ def fail_unconfigured(store: Store) -> None:
     with store.read() as session:
         deliveries = session.scalars(orphans.where(Delivery.destination.not_in(names))).all()
     for delivery in deliveries:
-        note_try(store, delivery, "the destination is no longer configured", final=True)
+        record_attempt(store, delivery, "the destination is no longer configured", final=True)
 
 
 def replay(store: Store, delivery_id: int, actor: str) -> None:

@@ -14,9 +14,10 @@ from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 from pynetdicom import AE, evt
 from pynetdicom.status import code_to_category
 
-from lobewise_services.intake.refusals import Refusal
 from lobewise_services.settings import DicomDestination, StowDestination, Trust, WebhookDestination
 from lobewise_services.tls import client_context
+
+DUPLICATE_SOP_INSTANCE = 0x0111  # PS3.7 annex C
 
 
 class DeliveryError(Exception):
@@ -35,7 +36,7 @@ def send_by_cstore(destination: DicomDestination, ae_title: str, files: Sequence
 
     def tune(event: evt.Event) -> None:
         # Once connected, pynetdicom drops its timeout, and a stalled peer would hold it for ever.
-        send_at_once(event.assoc).settimeout(destination.timeout_s)
+        disable_nagle(event.assoc).settimeout(destination.timeout_s)
 
     association = entity.associate(
         destination.host,
@@ -47,7 +48,7 @@ def send_by_cstore(destination: DicomDestination, ae_title: str, files: Sequence
     if not association.is_established:
         refused = association.is_rejected or association.rejected_contexts
         raise DeliveryError("the association was refused" if refused else "no connection")
-    keep_answers(association)
+    reserve_responses(association)
     try:
         # A PACS that refuses one kind of object should still get the others.
         problems = [problem for each in datasets if (problem := store_one(association, each))]
@@ -57,14 +58,14 @@ def send_by_cstore(destination: DicomDestination, ae_title: str, files: Sequence
         raise DeliveryError("; ".join(problems))
 
 
-def send_at_once(association: Any) -> socket.socket:
+def disable_nagle(association: Any) -> socket.socket:
     """Turn off Nagle's algorithm, which costs some 40 ms an instance, and return the socket."""
     connection = association.dul.socket.socket
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return connection
 
 
-def keep_answers(association: Any) -> None:
+def reserve_responses(association: Any) -> None:
     """Leave each answer for the request that waits for it, on an association that only sends.
 
     pynetdicom pauses its reactor during a request, but a reactor that has just been woken still
@@ -83,7 +84,7 @@ def store_one(association: Any, dataset: Any) -> str | None:
     if (status := answer.get("Status")) is None:
         return f"{kind} got no answer"
     # A duplicate is there from an earlier try, whose answer was lost.
-    if code_to_category(status) in ("Success", "Warning") or status == Refusal.DUPLICATE.value:
+    if code_to_category(status) in ("Success", "Warning") or status == DUPLICATE_SOP_INSTANCE:
         return None
     return f"{kind} got status {status:04X}"
 

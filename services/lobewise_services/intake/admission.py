@@ -9,8 +9,9 @@ from sqlalchemy.orm import Session
 from lobewise_services.intake.refusals import Refusal, RefusedError
 from lobewise_services.store.database import insert_into
 from lobewise_services.store.journal import record
-from lobewise_services.store.studies import URGENT, find_study, look_again
+from lobewise_services.store.studies import find_study
 from lobewise_services.store.tables import Arrival, Status, Study, now
+from lobewise_services.studies.requests import URGENT, look_again
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from pynetdicom.association import Association
 from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
 
 from lobewise.errors import DeclinedError
-from lobewise_services.intake.messages import Conversation
+from lobewise_services.intake.messages import StorageScp
 from lobewise_services.intake.negotiation import supported_contexts
 from lobewise_services.intake.transfer import Sender, Transfer
 from lobewise_services.intake.upper_layer import MAX_PDU_BYTES, StoringProvider
@@ -84,13 +84,13 @@ class Server(ThreadedAssociationServer):
             proposed = request.presentation_context_definition_list
             association.acceptor.supported_contexts = supported_contexts(proposed)
 
-    def begin(self, association: Association) -> Conversation:
+    def begin(self, association: Association) -> StorageScp:
         # Checked again because pynetdicom logs an error in `screen` and carries on.
         sender = self.sender(association)
         if sender is None:
             raise ConnectionRefusedError
         accepted: list[Any] = association.accepted_contexts
-        return Conversation(
+        return StorageScp(
             Transfer(self.store, sender),
             {context.context_id: context.transfer_syntax[0] for context in accepted},
             str(self.ae.implementation_class_uid),

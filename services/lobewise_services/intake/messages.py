@@ -9,8 +9,8 @@ from pydicom.uid import ImplicitVRLittleEndian, MediaStorageDirectoryStorage
 from lobewise.errors import DeclinedError
 from lobewise.volume.elements import walk
 from lobewise.volume.values import Values, tags_of
-from lobewise_services.intake.part import Part
 from lobewise_services.intake.refusals import RefusedError
+from lobewise_services.intake.spool import SpooledFile
 from lobewise_services.intake.transfer import Transfer
 
 C_STORE, C_ECHO, RESPONSE = 0x0001, 0x0030, 0x8000
@@ -92,8 +92,8 @@ def file_start(request: Request, transfer_syntax: str, implementation_uid: str) 
     return PREAMBLE + struct.pack("<HH2sHI", 2, 0x0000, b"UL", 4, len(meta)) + meta
 
 
-class Conversation:
-    """Turns one association's fragments into stored instances and responses."""
+class StorageScp:
+    """The Storage and Verification SCP of one association: fragments in, responses out."""
 
     def __init__(
         self,
@@ -107,7 +107,7 @@ class Conversation:
         self.implementation_uid = implementation_uid
         self.fragment_bytes = max((peer_max_pdu or MAX_COMMAND_BYTES) - 6, 2)
         self._command = b""
-        self._store: tuple[int, Request, Part] | None = None
+        self._store: tuple[int, Request, SpooledFile] | None = None
         self._refused: RefusedError | None = None
 
     def take(self, context: int, control: int, fragment: bytes) -> bytes:
@@ -134,29 +134,29 @@ class Conversation:
             return response(request, SUCCESS)
         if request.field != C_STORE or not request.has_data_set:
             raise ProtocolError("a request other than C-ECHO or C-STORE")
-        part = self.transfer.spool()
-        part.write(file_start(request, self.syntaxes[context], self.implementation_uid))
-        self._store, self._refused = (context, request, part), None
+        file = self.transfer.spool()
+        file.write(file_start(request, self.syntaxes[context], self.implementation_uid))
+        self._store, self._refused = (context, request, file), None
         return b""
 
     def _take_data(self, context: int, fragment: bytes, last: bool) -> bytes:
         if self._store is None or self._store[0] != context:
             raise ProtocolError("data without its command")
-        _, request, part = self._store
+        _, request, file = self._store
         # DICOM allows no answer before the last fragment, so after a refusal the rest is dropped.
         if self._refused is None:
             try:
-                part.write(fragment)
+                file.write(fragment)
             except RefusedError as refused:
                 self._refused = refused
         if not last:
             return b""
         self._store = None
-        with part:
+        with file:
             try:
                 if self._refused is None:
                     if request.sop_class.rstrip(b"\0") != DICOMDIR:
-                        self.transfer.keep(part, urgent=request.priority == HIGH_PRIORITY)
+                        self.transfer.keep(file, urgent=request.priority == HIGH_PRIORITY)
                     return response(request, SUCCESS)
             except RefusedError as refused:
                 self._refused = refused

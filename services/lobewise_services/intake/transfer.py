@@ -19,16 +19,18 @@ from uuid import uuid4
 from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
+from lobewise.errors import DeclinedError
+from lobewise.volume.elements import Buffer
 from lobewise_services.intake.admission import Sender, admit, mismatch, note_arrival
-from lobewise_services.intake.identity import Identity, is_broken, read_identity, same_content
 from lobewise_services.intake.negotiation import transfer_syntaxes_for
-from lobewise_services.intake.part import Part, new_buffer
 from lobewise_services.intake.refusals import Refusal, RefusedError
+from lobewise_services.intake.spool import SpooledFile, new_buffer
 from lobewise_services.store.database import MEGABYTE, Store
 from lobewise_services.store.files import StudyFolder, flush, make_folder, name_for
 from lobewise_services.store.journal import count, record
 from lobewise_services.store.studies import lock_study
 from lobewise_services.store.tables import Arrival, Series, Status, now
+from lobewise_services.studies.instances import InstanceTags, is_broken, read_tags, same_content
 
 __all__ = ["Receipt", "Sender", "Transfer"]
 
@@ -64,6 +66,13 @@ class ErasedError(Exception):
     """The study was erased while this transfer had it open."""
 
 
+def tags_or_refusal(content: Buffer) -> InstanceTags:
+    try:
+        return read_tags(content)
+    except DeclinedError as error:
+        raise RefusedError(Refusal.UNREADABLE, str(error)) from error
+
+
 class Transfer:
     """One sender's visit. Leaving it without an error says that the sender has finished."""
 
@@ -76,7 +85,7 @@ class Transfer:
         self._journalled: set[tuple[int, str]] = set()
         self._noted: set[int] = set()
         self._urgent = False
-        self._buffer, self._parts = new_buffer(), 0
+        self._buffer, self._files = new_buffer(), 0
 
     def __enter__(self) -> Self:
         return self
@@ -84,34 +93,36 @@ class Transfer:
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         self.close(finished=error is None)
 
-    def spool(self) -> Part:
+    def spool(self) -> SpooledFile:
         """Room for the next file. The one before it must have been kept or discarded."""
-        self._parts += 1
-        path = self.store.spool / f"{self._id}-{self._parts}"
-        return Part(self.store, path, self._buffer, self._count_refusal)
+        self._files += 1
+        path = self.store.spool / f"{self._id}-{self._files}"
+        return SpooledFile(self.store, path, self._buffer, self._count_refusal)
 
-    def keep(self, part: Part, study_uid: str | None = None, urgent: bool = False) -> Receipt:
+    def keep(
+        self, file: SpooledFile, study_uid: str | None = None, urgent: bool = False
+    ) -> Receipt:
         """Put a whole Part 10 file in its study. When this returns, the file is on disk."""
-        identity = None
+        tags = None
         self._urgent = urgent
-        content = part.finish()
+        content = file.finish()
         try:
-            identity = read_identity(content)
-            if study_uid not in (None, identity.study_uid):
+            tags = tags_or_refusal(content)
+            if study_uid not in (None, tags.study_uid):
                 raise RefusedError(Refusal.MISMATCH, "the instance belongs to another study")
-            self._check_format(identity)
-            self._place(part, identity)
+            self._check_format(tags)
+            self._place(file, tags)
         except RefusedError as refused:
-            if identity:
-                refused.sop_class_uid = identity.sop_class_uid
-                refused.sop_instance_uid = identity.sop_instance_uid
+            if tags:
+                refused.sop_class_uid = tags.sop_class_uid
+                refused.sop_instance_uid = tags.sop_instance_uid
             self._count_refusal(refused)
             raise
         return Receipt(
-            identity.study_uid,
-            identity.series_uid,
-            identity.sop_class_uid,
-            identity.sop_instance_uid,
+            tags.study_uid,
+            tags.series_uid,
+            tags.sop_class_uid,
+            tags.sop_instance_uid,
         )
 
     def _count_refusal(self, refused: RefusedError) -> None:
@@ -136,20 +147,20 @@ class Transfer:
         except SQLAlchemyError:
             log.exception("the end of a transfer was not noted; the quiet period applies")
 
-    def _check_format(self, identity: Identity) -> None:
+    def _check_format(self, tags: InstanceTags) -> None:
         limit_mb = self.store.settings.max_decoded_mb
-        if identity.transfer_syntax not in transfer_syntaxes_for(identity.sop_class_uid):
+        if tags.transfer_syntax not in transfer_syntaxes_for(tags.sop_class_uid):
             raise RefusedError(Refusal.TRANSFER_SYNTAX, "this transfer syntax cannot be decoded")
-        if identity.decoded_bytes > limit_mb * MEGABYTE:
+        if tags.decoded_bytes > limit_mb * MEGABYTE:
             raise RefusedError(Refusal.TOO_LARGE, f"the image decodes to over {limit_mb} MB")
 
-    def _place(self, part: Part, identity: Identity) -> None:
-        key = (identity.study_uid, identity.patient)
+    def _place(self, file: SpooledFile, tags: InstanceTags) -> None:
+        key = (tags.study_uid, tags.patient)
         try:
             study = self._studies.get(key)
             if not study or time.monotonic() - study.used_at > MEMORY_S:
-                study = self._studies[key] = self._open(identity)
-            self._link(part, identity, study)
+                study = self._studies[key] = self._open(tags)
+            self._link(file, tags, study)
             study.used_at = time.monotonic()
         except (ErasedError, OSError, SQLAlchemyError) as error:
             self._studies.pop(key, None)
@@ -158,11 +169,11 @@ class Transfer:
                 Refusal.UNAVAILABLE, "the store is unavailable; try again"
             ) from error
 
-    def _open(self, identity: Identity) -> OpenStudy:
-        tags = identity.study_tags()
+    def _open(self, tags: InstanceTags) -> OpenStudy:
+        values = tags.study_values()
         with self.store.write() as session:
-            study, created = admit(session, self.sender, identity.study_uid, tags)
-            problem = mismatch(study, self.sender, tags)
+            study, created = admit(session, self.sender, tags.study_uid, values)
+            problem = mismatch(study, self.sender, values)
             if created:
                 note_arrival(session, study, self._id, self._urgent)
             sizes = select(Series.uid, Series.instances).where(
@@ -185,22 +196,22 @@ class Transfer:
             noted_at=time.monotonic() if created else None,
         )
 
-    def _link(self, part: Part, identity: Identity, study: OpenStudy) -> None:
-        target = study.images / f"{name_for(identity.sop_instance_uid)}.dcm"
+    def _link(self, file: SpooledFile, tags: InstanceTags, study: OpenStudy) -> None:
+        target = study.images / f"{name_for(tags.sop_instance_uid)}.dcm"
         if not target.exists():
             limit = self.store.settings.max_series_slices
-            if study.slices[identity.series_uid] + identity.frames > limit:
+            if study.slices[tags.series_uid] + tags.frames > limit:
                 problem = f"the series has more than {limit} slices"
                 raise self._refuse(study.id, Refusal.TOO_LARGE, problem)
             self._note(study)
             with suppress(FileExistsError):  # Another association was a moment quicker.
-                os.link(part.path, target)
+                os.link(file.path, target)
                 flush(study.images)
-                study.slices[identity.series_uid] += identity.frames
+                study.slices[tags.series_uid] += tags.frames
                 self._note(study)  # In case the disk stalled for a whole quiet period.
                 return
-        if not same_content(part.path, target):
-            self._replace(part.path, target, study)
+        if not same_content(file.path, target):
+            self._replace(file.path, target, study)
         elif study.failed:
             self._note(study)
         flush(study.images)

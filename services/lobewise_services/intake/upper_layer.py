@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pynetdicom.association import Association
 from pynetdicom.dul import DULServiceProvider
 
-from lobewise_services.intake.messages import IS_LAST, P_DATA, Conversation, ProtocolError
+from lobewise_services.intake.messages import IS_LAST, P_DATA, ProtocolError, StorageScp
 
 log = logging.getLogger("lobewise.intake")
 
@@ -29,7 +29,7 @@ class StoringProvider(DULServiceProvider):
         self,
         association: Association,
         connection: socket.socket,
-        begin: Callable[[Association], Conversation],
+        begin: Callable[[Association], StorageScp],
     ) -> None:
         """Take the place of the association's own provider, which has not started yet."""
         super().__init__(association)
@@ -48,7 +48,7 @@ class StoringProvider(DULServiceProvider):
         try:
             header = self._read(6)
             if header[0] == P_DATA and self.state_machine.current_state == ESTABLISHED:
-                header = self._converse(header)
+                header = self._serve_requests(header)
             self._queue_pdu(header)
         except (OSError, EOFError):
             self.event_queue.put(CONNECTION_CLOSED)
@@ -56,25 +56,25 @@ class StoringProvider(DULServiceProvider):
             log.warning("association aborted", extra={"why": str(error)})
             self.event_queue.put(INVALID_PDU)
 
-    def _converse(self, header: bytes) -> bytes:
+    def _serve_requests(self, header: bytes) -> bytes:
         """Serve requests until some other kind of PDU comes, and return its header."""
-        conversation = self._begin(self.assoc)
+        scp = self._begin(self.assoc)
         # The association's thread has nothing to do meanwhile, and its polling would cost the GIL.
         self.assoc._reactor_checkpoint.clear()
         try:
             while header[0] == P_DATA:
-                self._read_values(int.from_bytes(header[2:]), conversation)
+                self._read_values(int.from_bytes(header[2:]), scp)
                 header = self._read(6)
         except (OSError, EOFError):
-            log.warning("connection lost", extra={"sender": conversation.transfer.sender.name})
+            log.warning("connection lost", extra={"sender": scp.transfer.sender.name})
             raise
         finally:
-            conversation.close(finished=header[0] == RELEASE_REQUEST)
+            scp.close(finished=header[0] == RELEASE_REQUEST)
             self._idle_timer.restart()
             self.assoc._reactor_checkpoint.set()
         return header
 
-    def _read_values(self, length: int, conversation: Conversation) -> None:
+    def _read_values(self, length: int, scp: StorageScp) -> None:
         while length:
             size, context, control = struct.unpack(">IBB", self._read(6))
             if not 2 <= size <= length - 4:
@@ -83,9 +83,9 @@ class StoringProvider(DULServiceProvider):
             size -= 2
             # Some senders ignore the negotiated PDU size. Taking it in pieces bounds the memory.
             while size > MAX_PDU_BYTES:
-                conversation.take(context, control & ~IS_LAST, self._read(MAX_PDU_BYTES))
+                scp.take(context, control & ~IS_LAST, self._read(MAX_PDU_BYTES))
                 size -= MAX_PDU_BYTES
-            if reply := conversation.take(context, control, self._read(size)):
+            if reply := scp.take(context, control, self._read(size)):
                 self._connection.sendall(reply)
                 # A sender with Nagle's algorithm on stalls 40 ms on each acknowledgement delayed.
                 if hasattr(socket, "TCP_QUICKACK"):

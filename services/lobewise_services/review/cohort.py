@@ -15,10 +15,9 @@ from lobewise.profiles.table import read_features
 from lobewise.report.model import Report
 from lobewise.report.signs import CLINICAL, CONCLUSION, SIGNS, SignSource, Value
 from lobewise_services.access.audit import AuditTrail
-from lobewise_services.access.tokens import COMMAND_LINE, Identity, at_site
+from lobewise_services.access.tokens import COMMAND_LINE, Principal, at_site
 from lobewise_services.store.database import Store
-from lobewise_services.store.reports import read_report
-from lobewise_services.store.studies import find_version
+from lobewise_services.store.studies import find_version, read_report
 from lobewise_services.store.tables import Study
 
 COLUMNS = ("patient", "outcome", CONCLUSION.name, *SIGNS, *CLINICAL, *VOLUME_FEATURES)
@@ -39,7 +38,7 @@ def export_cohort(store: Store, file: TextIO, site: str | None, verified_only: b
     """
     summary = Summary()
     chosen = sorted(_choose(store, site, verified_only, summary), key=lambda study: study.folder)
-    exporter = Identity(COMMAND_LINE, frozenset())
+    exporter = Principal(COMMAND_LINE, frozenset())
     AuditTrail(store).changed(exporter, "exported", [(study.uid, study.site) for study in chosen])
     table = csv.DictWriter(file, COLUMNS, extrasaction="ignore")
     table.writeheader()

@@ -14,10 +14,10 @@ from lobewise.volume.masks import read_mask
 from lobewise.volume.nifti import write_nifti
 from lobewise_services.errors import NotFoundError
 from lobewise_services.review.reading import VersionRequiredError, current_report
-from lobewise_services.review.view import View
 from lobewise_services.store.database import Store
-from lobewise_services.store.forms import EVIDENCE, form_path, view_folder
-from lobewise_services.store.studies import submit_correction
+from lobewise_services.store.view import View
+from lobewise_services.studies.forms import EVIDENCE, form_path, view_folder
+from lobewise_services.studies.requests import submit_correction
 
 HEAD_BYTES = 352
 VOXELS_A_SLICE = 1024 * 1024

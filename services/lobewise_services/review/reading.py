@@ -10,10 +10,10 @@ from lobewise.report.model import ReaderInput, Report
 from lobewise.report.signs import CONCLUSION, Value
 from lobewise_services.errors import ConflictError
 from lobewise_services.store.database import Store
-from lobewise_services.store.forms import form_path
-from lobewise_services.store.reports import publish_revision
-from lobewise_services.store.studies import find_study, find_version, require_version
+from lobewise_services.store.studies import find_study, find_version
 from lobewise_services.store.tables import PENDING
+from lobewise_services.studies.forms import form_path
+from lobewise_services.studies.versions import publish_revision, require_version
 
 
 class VersionRequiredError(ConflictError):

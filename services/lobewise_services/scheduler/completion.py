@@ -7,13 +7,13 @@ from datetime import datetime, timedelta
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from lobewise_services.store.choice import Action, explain_series, is_quiet, plan_study
 from lobewise_services.store.database import Store
-from lobewise_services.store.index import index_study
 from lobewise_services.store.journal import record
-from lobewise_services.store.leases import conclude, refuse_rerun
 from lobewise_services.store.studies import find_version, lock_study
 from lobewise_services.store.tables import Arrival, Status, Study, now
+from lobewise_services.studies.choice import Action, explain_series, is_quiet, plan_study
+from lobewise_services.studies.leases import conclude, refuse_rerun
+from lobewise_services.studies.series import index_study
 
 log = logging.getLogger("lobewise.scheduler")
 

@@ -9,8 +9,8 @@ from sqlalchemy import select
 from lobewise_services.broker import call_workers
 from lobewise_services.store.database import Store
 from lobewise_services.store.journal import count
-from lobewise_services.store.leases import is_claimable, reclaim
 from lobewise_services.store.tables import Study
+from lobewise_services.studies.leases import is_claimable, reclaim
 
 OVERDUE_S = 5.0
 # A woken worker goes on until the queue is empty, so one call for each worker is enough.

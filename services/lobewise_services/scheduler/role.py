@@ -11,8 +11,9 @@ from lobewise_services.lifecycle import beat_until, repeat
 from lobewise_services.scheduler.completion import Completion
 from lobewise_services.scheduler.dispatch import Dispatch, Sweeper
 from lobewise_services.store.database import Store
-from lobewise_services.store.erasure import apply_retention, remove_leftovers
 from lobewise_services.store.files import locked
+from lobewise_services.studies.erasure import remove_leftovers
+from lobewise_services.studies.retention import apply_retention
 
 Chore = tuple[Callable[[], object], float]
 

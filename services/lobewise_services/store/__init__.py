@@ -1,1 +1,1 @@
-"""The database and the data folder. `database.Store` opens both; the other modules act on them."""
+"""Tables and files, with no rules and no rendering."""

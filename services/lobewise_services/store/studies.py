@@ -1,20 +1,11 @@
-"""Finding a study, and what operators and readers may ask of one."""
+"""Finding a study, its series and its report versions."""
 
-import shutil
-from pathlib import Path
-from uuid import uuid4
-
-from sqlalchemy import select, update
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from lobewise_services.errors import ConflictError, NotFoundError, StaleVersionError
-from lobewise_services.store.database import Store
-from lobewise_services.store.files import flush, make_folder
-from lobewise_services.store.journal import record
-from lobewise_services.store.tables import PENDING, ReportVersion, Series, Status, Study, now
-
-URGENT = 1
-EXPEDITED = 2
+from lobewise.report.model import Report
+from lobewise_services.errors import NotFoundError
+from lobewise_services.store.tables import ReportVersion, Series, Study
 
 
 def find_study(session: Session, uid: str, lock: bool = False) -> Study:
@@ -40,84 +31,11 @@ def find_version(session: Session, study: Study, number: int | None = None) -> R
     return version
 
 
-def require_version(study: Study, expected: int | None) -> None:
-    if study.version != expected:
-        raise StaleVersionError(f"the report has changed: it is now at version {study.version}")
+def read_report(version: ReportVersion) -> Report:
+    return Report.model_validate_json(version.body)
 
 
-def require_images(study: Study) -> None:
-    if study.images_removed_at:
-        raise ConflictError("the images have passed their retention time; send the study again")
-
-
-def look_again(study: Study) -> None:
-    """Hand a study back to the scheduler, which decides what, if anything, to analyse."""
-    study.status = Status.RECEIVING
-    study.reason = study.not_before = None
-    study.attempts = 0
-
-
-def retry(store: Store, uid: str, actor: str) -> None:
-    """Analyse a study again, whatever came of it before."""
-    with store.write() as session:
-        study = find_study(session, uid, lock=True)
-        require_images(study)
-        if study.status in PENDING:
-            study.not_before = None
-        else:
-            forget = update(Series).values(verdict=None, verdict_reason=None)
-            session.execute(forget.where(Series.study_id == study.id))
-            study.rerun = True
-            look_again(study)
-        record(session, study, "retry", "Asked to run again.", actor)
-
-
-def expedite(store: Store, uid: str, actor: str) -> None:
-    """Move a study to the front of the queue, now and whenever it is queued again."""
-    with store.write() as session:
-        study = find_study(session, uid, lock=True)
-        study.priority = EXPEDITED
-        study.not_before = None
-        record(session, study, "expedited", "Moved to the front of the queue.", actor)
-
-
-def record_outcome(
-    store: Store, uid: str, outcome: str | None, actor: str, replaces: str | None = None
-) -> None:
-    """Note the final diagnosis, or with None withdraw it. `replaces` is the one last seen."""
-    with store.write() as session:
-        study = find_study(session, uid, lock=True)
-        if study.outcome != replaces:
-            raise StaleVersionError("someone else has recorded an outcome meanwhile")
-        study.outcome, study.outcome_at = outcome, now() if outcome else None
-        record(session, study, "outcome", f"Outcome: {outcome or 'withdrawn'}.", actor)
-
-
-def submit_correction(
-    store: Store, uid: str, expected_version: int, mask: Path, actor: str
-) -> None:
-    """Queue new measurements from a reader's lesion mask, which is copied into the study."""
-    with store.read() as session:
-        folder = store.folder(find_study(session, uid).folder).corrections
-    make_folder(folder)
-    copy = folder / f"{uuid4().hex}{''.join(mask.suffixes)}"
-    try:
-        shutil.copyfile(mask, copy)
-        flush(copy)
-        flush(folder)
-        with store.write() as session:
-            study = find_study(session, uid, lock=True)
-            require_version(study, expected_version)
-            require_images(study)
-            # Or this mask could replace another reader's before either had been measured.
-            if study.status in PENDING:
-                raise StaleVersionError("a new version of the report is on its way")
-            study.correction, study.correction_author = copy.name, actor
-            study.correction_series_uid = find_version(session, study).series_uid
-            study.rerun = True
-            study.priority = max(study.priority, URGENT)  # A reader is waiting at the screen.
-            look_again(study)
-            record(session, study, "correction", "A corrected lesion mask was given.", actor)
-    except BaseException:
-        copy.unlink(missing_ok=True)
-        raise
+def series_of(session: Session, study: Study) -> list[Series]:
+    """Best first."""
+    query = select(Series).filter_by(study_id=study.id)
+    return list(session.scalars(query.order_by(Series.rank.nulls_last(), Series.uid)))

@@ -19,8 +19,8 @@ from lobewise_services.errors import ConflictError, NotFoundError
 from lobewise_services.intake.transfer import Sender
 from lobewise_services.scheduler.role import run_scheduler
 from lobewise_services.settings import Settings
-from lobewise_services.store.forms import form_path
 from lobewise_services.store.tables import Delivery, Event, Series, Status, now
+from lobewise_services.studies.forms import form_path
 from lobewise_services.tls import server_context
 from tests.support.environment import wait_until
 from tests.support.peers import Pacs, http_receiver, make_certificate

@@ -39,7 +39,7 @@ def test_an_answer_is_not_lost_to_the_senders_own_reactor(tmp_path, monkeypatch)
         transports.send_by_cstore(DicomDestination(**pacs.destination()), "LOBEWISE", [file] * 2)
         assert len(pacs.received) == 2
 
-        monkeypatch.setattr(transports, "keep_answers", lambda _: None)
+        monkeypatch.setattr(transports, "reserve_responses", lambda _: None)
         impatient = DicomDestination(**pacs.destination(timeout_s=2))
         with pytest.raises(transports.DeliveryError, match="no answer"):
             transports.send_by_cstore(impatient, "LOBEWISE", [file])

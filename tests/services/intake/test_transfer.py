@@ -9,8 +9,8 @@ from pydicom import uid as uids
 
 from lobewise_services.intake.refusals import Refusal, RefusedError
 from lobewise_services.intake.transfer import Sender, Transfer
-from lobewise_services.store.erasure import erase
 from lobewise_services.store.tables import Arrival, Counter, Event, Status
+from lobewise_services.studies.erasure import erase
 from tests.support.dicom import deeply_nested, deflate_bomb, dose_report, encode, transcode
 from tests.support.stores import (
     PACS,

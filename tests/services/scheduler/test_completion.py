@@ -2,8 +2,8 @@ import pytest
 
 from lobewise_services.intake.transfer import Transfer
 from lobewise_services.scheduler import completion
-from lobewise_services.store import results
 from lobewise_services.store.tables import Change, Series, Status, Verdict
+from lobewise_services.studies import results
 from tests.support.dicom import dose_report, scout, screenshot
 from tests.support.stores import (
     PACS,
@@ -72,7 +72,7 @@ def test_cut_off_lungs_wait_for_the_rest_of_a_paused_series(store):
     series = new_series(20)
     uid = receive(store, series[:10])
     age(store, uid, SETTLE_S)
-    assert not results.pass_verdict(store, start_job(store), Verdict.PARTIAL, "Cut off.")
+    assert not results.record_verdict(store, start_job(store), Verdict.PARTIAL, "Cut off.")
     assert age(store, uid, SETTLE_S).status is Status.RECEIVING
     reported(store, series[10:])
     assert feed(store, uid) == [("reported", 1)]
@@ -81,10 +81,10 @@ def test_cut_off_lungs_wait_for_the_rest_of_a_paused_series(store):
 def test_cut_off_lungs_are_reported_once_nothing_more_comes(store):
     uid = receive(store, new_series())
     age(store, uid, SETTLE_S)
-    results.pass_verdict(store, start_job(store), Verdict.SLIVER_MISSING, "Cut off.")
+    results.record_verdict(store, start_job(store), Verdict.SLIVER_MISSING, "Cut off.")
     age(store, uid, QUIET_S)
     job = start_job(store)
-    assert results.pass_verdict(store, job, Verdict.SLIVER_MISSING, "Cut off.")
+    assert results.record_verdict(store, job, Verdict.SLIVER_MISSING, "Cut off.")
     assert finish_job(store, job) == 1
 
 
@@ -139,7 +139,7 @@ def test_the_next_series_is_tried_when_the_best_one_lacks_lungs(store, verdict):
     uid = receive(store, new_series(40, 1.25))
     receive(store, new_series(20, 2.5, StudyInstanceUID=uid))
     age(store, uid, SETTLE_S)
-    assert not results.pass_verdict(store, start_job(store), verdict, "Not whole lungs.")
+    assert not results.record_verdict(store, start_job(store), verdict, "Not whole lungs.")
     age(store, uid, 0)
     finish_job(store, start_job(store))
     assert report_of(store, uid).series.slice_count == 20
@@ -148,7 +148,7 @@ def test_the_next_series_is_tried_when_the_best_one_lacks_lungs(store, verdict):
 def test_a_study_without_lungs_is_skipped_only_after_the_quiet_period(store):
     uid = receive(store, new_series())
     age(store, uid, SETTLE_S)
-    results.pass_verdict(store, start_job(store), Verdict.DECLINED, "No lungs were found.")
+    results.record_verdict(store, start_job(store), Verdict.DECLINED, "No lungs were found.")
     assert age(store, uid, 0).status is Status.RECEIVING
     assert "No lungs were found." in age(store, uid, QUIET_S).reason
 

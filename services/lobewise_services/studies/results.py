@@ -11,16 +11,17 @@ from lobewise.diagnosis.revision import supersede
 from lobewise.findings.change import compare
 from lobewise.report.model import ReaderInput, Report
 from lobewise.volume.header import InstanceHeader
-from lobewise_services.store.choice import Action, explain_series, plan_study
-from lobewise_services.store.comparisons import previous_report, update_later_studies
 from lobewise_services.store.database import Store
 from lobewise_services.store.files import StudyFolder, flush, remove_folder
-from lobewise_services.store.index import index_study, series_headers
 from lobewise_services.store.journal import count, record
-from lobewise_services.store.leases import Lease, end_lease, leased_study, refuse_rerun
-from lobewise_services.store.reports import add_version, read_report
-from lobewise_services.store.studies import find_version, look_again
+from lobewise_services.store.studies import find_version, read_report
 from lobewise_services.store.tables import ReportVersion, Series, Status, Study, Verdict, now
+from lobewise_services.studies.choice import Action, explain_series, plan_study
+from lobewise_services.studies.leases import Lease, end_lease, leased_study, refuse_rerun
+from lobewise_services.studies.priors import previous_report, update_later_studies
+from lobewise_services.studies.requests import look_again
+from lobewise_services.studies.series import index_study, series_headers
+from lobewise_services.studies.versions import add_version
 
 # In an analysis' folder: the lesion mask as a reader left it.
 CORRECTED_MASK = "corrected.nii.gz"
@@ -103,7 +104,7 @@ def still_wanted(session: Session, store: Store, study: Study, series: Series) -
     return False
 
 
-def pass_verdict(store: Store, job: Assignment, verdict: Verdict, reason: str) -> bool:
+def record_verdict(store: Store, job: Assignment, verdict: Verdict, reason: str) -> bool:
     """Note what the pixels showed. True if this series is still the best there is to report."""
     index_study(store, job.study)
     with store.write() as session:
@@ -177,7 +178,7 @@ def cause_of(job: Assignment, current: ReportVersion | None) -> str:
     return "run again on request" if job.study.rerun else "more slices arrived"
 
 
-def tidy(store: Store, job: Assignment) -> None:
+def remove_unused_analyses(store: Store, job: Assignment) -> None:
     """Remove analyses that no version uses, such as a killed worker's, and outdated views."""
     with store.read() as session:
         # Listed before the study is read, so that a later run's folder is never taken for junk.

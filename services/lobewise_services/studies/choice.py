@@ -7,8 +7,7 @@ from enum import Enum, auto
 from sqlalchemy.orm import Session
 
 from lobewise_services.settings import Settings
-from lobewise_services.store.index import series_of
-from lobewise_services.store.studies import find_version
+from lobewise_services.store.studies import find_version, series_of
 from lobewise_services.store.tables import ReportVersion, Series, Study, Verdict, now
 
 CUT_OFF = (Verdict.SLIVER_MISSING, Verdict.PARTIAL)  # The lesser loss first.

@@ -10,8 +10,9 @@ from sqlalchemy.orm import Session
 from lobewise_services.settings import Settings
 from lobewise_services.store.database import Store
 from lobewise_services.store.journal import announce, record
-from lobewise_services.store.studies import lock_study, look_again
+from lobewise_services.store.studies import lock_study
 from lobewise_services.store.tables import Arrival, Status, Study, now
+from lobewise_services.studies.requests import look_again
 
 BACKOFF_S = 2
 
@@ -102,7 +103,7 @@ def requeue(session: Session, study: Study, why: str, wait_s: float) -> None:
     end_lease(session, study, Status.QUEUED)
 
 
-def fail_attempt(session: Session, settings: Settings, study: Study, why: str) -> None:
+def requeue_or_fail(session: Session, settings: Settings, study: Study, why: str) -> None:
     if study.attempts < settings.max_attempts:
         requeue(session, study, why, BACKOFF_S * (study.attempts - 1))
     else:
@@ -110,14 +111,14 @@ def fail_attempt(session: Session, settings: Settings, study: Study, why: str) -
         conclude(session, study, Status.FAILED, reason)
 
 
-def give_up(store: Store, lease: Lease, why: str) -> None:
+def fail_attempt(store: Store, lease: Lease, why: str) -> None:
     """End an attempt that the study itself may have caused to fail."""
     with store.write() as session:
         if study := leased_study(session, lease):
-            fail_attempt(session, store.settings, study, why)
+            requeue_or_fail(session, store.settings, study, why)
 
 
-def give_back(store: Store, lease: Lease, why: str, wait_s: float = 0) -> None:
+def cancel_attempt(store: Store, lease: Lease, why: str, wait_s: float = 0) -> None:
     """End an attempt without counting it: the study was not at fault."""
     with store.write() as session:
         if study := leased_study(session, lease):
@@ -135,4 +136,4 @@ def reclaim(store: Store, holder: str | None = None) -> None:
         with store.write() as session:
             if study := session.scalar(query.where(Study.id == study_id).with_for_update()):
                 why = "the worker died or fell silent, as it does when memory runs out"
-                fail_attempt(session, store.settings, study, why)
+                requeue_or_fail(session, store.settings, study, why)

@@ -8,12 +8,13 @@ from sqlalchemy import select
 from lobewise.diagnosis.revision import supersede
 from lobewise_services.errors import StaleVersionError
 from lobewise_services.intake.transfer import Sender
-from lobewise_services.store import results
-from lobewise_services.store.erasure import erase
 from lobewise_services.store.journal import announce
-from lobewise_services.store.reports import publish_revision
-from lobewise_services.store.studies import find_study, record_outcome, submit_correction
+from lobewise_services.store.studies import find_study
 from lobewise_services.store.tables import Change, ReportVersion, Status
+from lobewise_services.studies import results
+from lobewise_services.studies.erasure import erase
+from lobewise_services.studies.requests import record_outcome, submit_correction
+from lobewise_services.studies.versions import publish_revision
 from tests.support.stores import (
     PACS,
     SETTLE_S,

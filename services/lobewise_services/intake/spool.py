@@ -31,7 +31,7 @@ def _write_direct(file: int, buffer: mmap.mmap, size: int) -> None:
     os.ftruncate(file, size)
 
 
-class Part:
+class SpooledFile:
     """A Part 10 file in the spool. An ordinary slice fits the buffer and takes a single write."""
 
     def __init__(

@@ -4,10 +4,11 @@ from datetime import timedelta
 import pytest
 
 from lobewise_services.errors import ConflictError
-from lobewise_services.store import leases
-from lobewise_services.store.erasure import apply_retention
-from lobewise_services.store.studies import expedite, find_study, retry
+from lobewise_services.store.studies import find_study
 from lobewise_services.store.tables import Change, Status, now
+from lobewise_services.studies import leases
+from lobewise_services.studies.requests import expedite, retry
+from lobewise_services.studies.retention import apply_retention
 from tests.support.stores import (
     SETTLE_S,
     age,
@@ -87,7 +88,7 @@ def test_a_study_that_kills_every_worker_fails_and_recovers_when_sent_again(make
 def test_an_attempt_that_is_given_back_does_not_count(make_store):
     store = make_store(max_attempts=1)
     uid = queued(store)
-    leases.give_back(store, leases.claim(store, "worker"), "stopping", wait_s=1000)
+    leases.cancel_attempt(store, leases.claim(store, "worker"), "stopping", wait_s=1000)
     assert (study(store, uid).status, study(store, uid).attempts) == (Status.QUEUED, 0)
     assert leases.claim(store, "worker") is None
     retry(store, uid, "operator")

@@ -13,7 +13,6 @@ from lobewise.errors import DeclinedError
 from lobewise.volume.elements import Buffer, walk
 from lobewise.volume.header import read_header
 from lobewise.volume.values import Values, tags_of
-from lobewise_services.intake.refusals import Refusal, RefusedError
 from lobewise_services.store.database import MEGABYTE
 
 # Looser than PS3.5 9.1, which scanners break with leading zeros.
@@ -38,7 +37,7 @@ LARGEST_DECODED_TO_COMPARE = 8 * MEGABYTE
 
 
 @dataclass(frozen=True)
-class Identity:
+class InstanceTags:
     sop_class_uid: str
     sop_instance_uid: str
     study_uid: str
@@ -49,27 +48,24 @@ class Identity:
     decoded_bytes: int
     values: Values
 
-    def study_tags(self) -> dict[str, str]:
+    def study_values(self) -> dict[str, str]:
         # PostgreSQL indexes no long text.
         return {keyword: self.values.text(keyword)[:256] for keyword in STUDY_KEYWORDS}
 
 
-def read_identity(content: Buffer) -> Identity:
+def read_tags(content: Buffer) -> InstanceTags:
     """Damage past these tags is found later, when the study can give it as its reason."""
-    try:
-        file = walk(content, TAGS, last_tag=LAST_TAG)
-    except DeclinedError as error:
-        raise RefusedError(Refusal.UNREADABLE, str(error)) from error
+    file = walk(content, TAGS, last_tag=LAST_TAG)
     values = Values.from_file(file)
     uids = []
     for keyword in UID_KEYWORDS:
         if not UID.fullmatch(uid := values.raw(keyword).strip(b"\0 ")):
-            raise RefusedError(Refusal.UNREADABLE, f"{keyword} is missing or malformed")
+            raise DeclinedError(f"{keyword} is missing or malformed")
         uids.append(uid.decode())
     sop_class, sop_instance, study, series = uids
     rows, columns, samples, bits = (values.binary(keyword) or 1 for keyword in SIZE_KEYWORDS)
     frames = max(values.integer("NumberOfFrames") or 1, 1)
-    return Identity(
+    return InstanceTags(
         sop_class,
         sop_instance,
         study,

@@ -1,36 +1,28 @@
-"""Removing things: a whole study on request, and images once their time is up."""
+"""Removing a whole study on request, and what is left behind."""
 
 import time
 from contextlib import closing, suppress
 from datetime import timedelta
 from pathlib import Path
-from uuid import uuid4
 
-from sqlalchemy import ColumnElement, and_, delete, exists, select, update
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from lobewise_services.store.comparisons import same_patient
 from lobewise_services.store.database import Store
 from lobewise_services.store.files import remove_folder
 from lobewise_services.store.journal import record
-from lobewise_services.store.reports import read_report
-from lobewise_services.store.studies import find_study
+from lobewise_services.store.studies import find_study, read_report
 from lobewise_services.store.tables import (
-    Delivery,
-    DeliveryState,
     Erasure,
     Heartbeat,
-    Instance,
     ReportVersion,
-    Series,
-    Status,
     Study,
     now,
 )
+from lobewise_services.studies.patients import same_patient
 
 # Longer than any upload or analysis.
 LEFTOVER_AGE = timedelta(days=1)
-RETENTION_BATCH = 200
 COMPARISON_REMOVED = "A comparison with an earlier study was removed when that study was erased."
 
 
@@ -70,46 +62,6 @@ def remove_comparisons(store: Store, session: Session, study: Study, erased_uid:
     if folders:
         record(session, study, "comparison_removed", COMPARISON_REMOVED)
     return folders
-
-
-def has_expired(store: Store) -> ColumnElement[bool]:
-    unsent = Delivery.state.in_([DeliveryState.PENDING, DeliveryState.FAILED])
-    return and_(
-        Study.images_removed_at.is_(None),
-        Study.last_received_at < now() - timedelta(days=store.settings.retention_days),
-        Study.status.in_([Status.REPORTED, Status.SKIPPED]),
-        ~exists().where(Delivery.study_id == Study.id, unsent),
-    )
-
-
-def apply_retention(store: Store) -> None:
-    """Remove old images, unless the study is unprocessed, failed or undelivered."""
-    with store.read() as session:
-        ids = session.scalars(select(Study.id).where(has_expired(store)).limit(RETENTION_BATCH))
-        expired = list(ids)
-    for study_id in expired:
-        remove_images(store, study_id)
-
-
-def remove_images(store: Store, study_id: int) -> None:
-    trash = store.spool / uuid4().hex
-    with store.write() as session:
-        query = select(Study).where(Study.id == study_id, has_expired(store))
-        if (study := session.scalar(query.with_for_update())) is None:
-            return
-        study.images_removed_at = now()
-        session.execute(delete(Instance).filter_by(study_id=study_id))
-        session.execute(
-            update(Series).filter_by(study_id=study_id).values(fingerprint="", rank=None)
-        )
-        record(session, study, "retention", "The images were removed. Reports and features stay.")
-        # Moved while the study is locked, so that no new instance can land among them.
-        folder = store.folder(study.folder)
-        trash.mkdir()
-        for number, path in enumerate([folder.images, folder.replaced, *folder.views()]):
-            with suppress(FileNotFoundError):
-                path.rename(trash / str(number))
-    remove_folder(trash)
 
 
 def remove_leftovers(store: Store) -> None:

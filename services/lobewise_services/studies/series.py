@@ -13,12 +13,12 @@ from lobewise.errors import DeclinedError
 from lobewise.volume.choice import rank_series
 from lobewise.volume.elements import map_file
 from lobewise.volume.header import InstanceHeader, read_header
-from lobewise_services.intake.identity import read_identity
 from lobewise_services.store.database import Store
 from lobewise_services.store.files import StudyFolder, locked, make_folder
 from lobewise_services.store.journal import count
-from lobewise_services.store.studies import lock_study
+from lobewise_services.store.studies import lock_study, series_of
 from lobewise_services.store.tables import Instance, Series, Study
+from lobewise_services.studies.instances import read_tags
 
 Row = dict[str, Any]
 
@@ -66,7 +66,7 @@ def describe(study: Study, path: Path) -> Row:
 
 def series_of_broken_file(path: Path) -> str:
     try:
-        return read_identity(map_file(path)).series_uid
+        return read_tags(map_file(path)).series_uid
     except DeclinedError:  # It was whole enough at intake, so it has been damaged on disk.
         return ""
 
@@ -113,12 +113,6 @@ def save_series(session: Session, study: Study, series: list[Series]) -> None:
     for emptied in known.values():  # Its files were mended into another series.
         if emptied.fingerprint:
             session.delete(emptied)
-
-
-def series_of(session: Session, study: Study) -> list[Series]:
-    """Best first."""
-    query = select(Series).filter_by(study_id=study.id)
-    return list(session.scalars(query.order_by(Series.rank.nulls_last(), Series.uid)))
 
 
 def series_headers(

@@ -1,32 +1,19 @@
 """Comparing a study with the same patient's previous one."""
 
-from sqlalchemy import ColumnElement, and_, false, select, tuple_
+from sqlalchemy import select, tuple_
 from sqlalchemy.orm import Session
 
 from lobewise.diagnosis.revision import supersede
 from lobewise.findings.change import compare
 from lobewise.report.model import Report
 from lobewise_services.store.database import Store
-from lobewise_services.store.reports import add_version, read_report, revision_of
-from lobewise_services.store.studies import find_version
+from lobewise_services.store.studies import find_version, read_report
 from lobewise_services.store.tables import Study
+from lobewise_services.studies.patients import same_patient
+from lobewise_services.studies.versions import add_version, revision_of
 
 PERFORMED = tuple_(Study.study_date, Study.study_time)
 EARLIER_REPORTED = "an earlier study was reported"
-
-
-def same_patient(study: Study) -> ColumnElement[bool]:
-    """Site, patient ID and birth date must all agree.
-
-    A missing one agrees with nothing: de-identified studies often share a made-up patient ID.
-    """
-    if not (study.patient_id and study.birth_date):
-        return false()
-    return and_(
-        Study.site == study.site,
-        Study.patient_id == study.patient_id,
-        Study.birth_date == study.birth_date,
-    )
 
 
 def previous_report(session: Session, study: Study) -> Report | None:

@@ -3,16 +3,13 @@
 from sqlalchemy.orm import Session
 
 from lobewise.report.model import Report
-from lobewise_services.delivery.queue import plan_deliveries
+from lobewise_services.errors import StaleVersionError
 from lobewise_services.settings import Settings
 from lobewise_services.store.database import Store
 from lobewise_services.store.journal import announce, record
-from lobewise_services.store.studies import find_study, find_version, require_version
+from lobewise_services.store.studies import find_study, find_version, read_report
 from lobewise_services.store.tables import ReportVersion, Status, Study
-
-
-def read_report(version: ReportVersion) -> Report:
-    return Report.model_validate_json(version.body)
+from lobewise_services.studies.outbox import plan_deliveries
 
 
 def add_version(
@@ -64,3 +61,8 @@ def revision_of(base: ReportVersion, cause: str, author: str | None = None) -> R
         instances=base.instances,
         analysis=base.analysis,
     )
+
+
+def require_version(study: Study, expected: int | None) -> None:
+    if study.version != expected:
+        raise StaleVersionError(f"the report has changed: it is now at version {study.version}")

@@ -4,19 +4,15 @@ import pytest
 from sqlalchemy import func, select
 
 from lobewise.diagnosis.revision import supersede
-from lobewise_services.delivery.queue import note_try
+from lobewise_services.delivery.queue import record_attempt
 from lobewise_services.errors import NotFoundError
-from lobewise_services.store import forms, leases, results
-from lobewise_services.store.erasure import (
-    COMPARISON_REMOVED,
-    apply_retention,
-    erase,
-    remove_leftovers,
-)
-from lobewise_services.store.forms import form_path, view_folder
-from lobewise_services.store.reports import publish_revision
-from lobewise_services.store.studies import retry, submit_correction
 from lobewise_services.store.tables import Base, Delivery, Status
+from lobewise_services.studies import forms, leases, results
+from lobewise_services.studies.erasure import COMPARISON_REMOVED, erase, remove_leftovers
+from lobewise_services.studies.forms import form_path, view_folder
+from lobewise_services.studies.requests import retry, submit_correction
+from lobewise_services.studies.retention import apply_retention
+from lobewise_services.studies.versions import publish_revision
 from tests.support.dicom import scout
 from tests.support.stores import (
     QUIET_S,
@@ -68,7 +64,7 @@ def test_retention_spares_unprocessed_and_failed_studies(make_store):
     assert keeps_images(store, uid, days=99)
     lease = leases.claim(store, "worker")
     assert keeps_images(store, uid, days=99)
-    leases.give_up(store, lease, "a fault")
+    leases.fail_attempt(store, lease, "a fault")
     assert keeps_images(store, uid, days=99)
     assert not keeps_images(store, receive(store, [scout()]), days=99)
 
@@ -78,9 +74,9 @@ def test_retention_spares_undelivered_studies(make_store):
     uid = reported(store)
     (delivery,) = rows(store, Delivery, uid)
     assert keeps_images(store, uid, days=99)
-    note_try(store, delivery, "no answer", final=True)
+    record_attempt(store, delivery, "no answer", final=True)
     assert keeps_images(store, uid, days=99)
-    note_try(store, delivery, None)
+    record_attempt(store, delivery, None)
     assert not keeps_images(store, uid, days=0)
 
 

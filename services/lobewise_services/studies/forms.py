@@ -7,8 +7,7 @@ from lobewise.report.model import Report
 from lobewise_services.errors import NotFoundError
 from lobewise_services.store.database import Store
 from lobewise_services.store.files import flush, make_folder
-from lobewise_services.store.reports import read_report
-from lobewise_services.store.studies import find_study, find_version
+from lobewise_services.store.studies import find_study, find_version, read_report
 
 EVIDENCE = "evidence.json"
 OF_THE_ANALYSIS = ("seg.dcm", "features.csv")

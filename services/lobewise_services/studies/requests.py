@@ -1,0 +1,98 @@
+"""What operators and readers may ask of a study."""
+
+import shutil
+from pathlib import Path
+from uuid import uuid4
+
+from sqlalchemy import update
+
+from lobewise_services.errors import ConflictError, StaleVersionError
+from lobewise_services.store.database import Store
+from lobewise_services.store.files import flush, make_folder
+from lobewise_services.store.journal import record
+from lobewise_services.store.studies import find_study, find_version
+from lobewise_services.store.tables import PENDING, Series, Status, Study, now
+from lobewise_services.studies.versions import require_version
+
+URGENT = 1
+
+
+EXPEDITED = 2
+
+
+def require_images(study: Study) -> None:
+    if study.images_removed_at:
+        raise ConflictError("the images have passed their retention time; send the study again")
+
+
+def look_again(study: Study) -> None:
+    """Hand a study back to the scheduler, which decides what, if anything, to analyse."""
+    study.status = Status.RECEIVING
+    study.reason = study.not_before = None
+    study.attempts = 0
+
+
+def retry(store: Store, uid: str, actor: str) -> None:
+    """Analyse a study again, whatever came of it before."""
+    with store.write() as session:
+        study = find_study(session, uid, lock=True)
+        require_images(study)
+        if study.status in PENDING:
+            study.not_before = None
+        else:
+            forget = update(Series).values(verdict=None, verdict_reason=None)
+            session.execute(forget.where(Series.study_id == study.id))
+            study.rerun = True
+            look_again(study)
+        record(session, study, "retry", "Asked to run again.", actor)
+
+
+def expedite(store: Store, uid: str, actor: str) -> None:
+    """Move a study to the front of the queue, now and whenever it is queued again."""
+    with store.write() as session:
+        study = find_study(session, uid, lock=True)
+        study.priority = EXPEDITED
+        study.not_before = None
+        record(session, study, "expedited", "Moved to the front of the queue.", actor)
+
+
+def record_outcome(
+    store: Store, uid: str, outcome: str | None, actor: str, replaces: str | None = None
+) -> None:
+    """Note the final diagnosis, or with None withdraw it. `replaces` is the one last seen."""
+    with store.write() as session:
+        study = find_study(session, uid, lock=True)
+        if study.outcome != replaces:
+            raise StaleVersionError("someone else has recorded an outcome meanwhile")
+        study.outcome, study.outcome_at = outcome, now() if outcome else None
+        record(session, study, "outcome", f"Outcome: {outcome or 'withdrawn'}.", actor)
+
+
+def submit_correction(
+    store: Store, uid: str, expected_version: int, mask: Path, actor: str
+) -> None:
+    """Queue new measurements from a reader's lesion mask, which is copied into the study."""
+    with store.read() as session:
+        folder = store.folder(find_study(session, uid).folder).corrections
+    make_folder(folder)
+    copy = folder / f"{uuid4().hex}{''.join(mask.suffixes)}"
+    try:
+        shutil.copyfile(mask, copy)
+        flush(copy)
+        flush(folder)
+        with store.write() as session:
+            study = find_study(session, uid, lock=True)
+            require_version(study, expected_version)
+            require_images(study)
+            # Or this mask could replace another reader's before either had been measured.
+            if study.status in PENDING:
+                raise StaleVersionError("a new version of the report is on its way")
+            study.correction, study.correction_author = copy.name, actor
+            study.correction_series_uid = find_version(session, study).series_uid
+            study.rerun = True
+            study.priority = max(study.priority, URGENT)  # A reader is waiting at the screen.
+            look_again(study)
+            record(session, study, "correction", "A corrected lesion mask was given.", actor)
+    except BaseException:
+        copy.unlink(missing_ok=True)
+        raise
