@@ -3,27 +3,22 @@
 from rich.console import Console
 from rich.table import Table
 
-from lobewise.forms import wording
+from lobewise.forms import figures, wording
 from lobewise.report.model import Report
 from lobewise.report.scores import SCORE_TITLES
 
 
 def print_summary(report: Report) -> None:
-    table = Table("", box=None)
-    for heading in ("Volume ml", "Ground glass ml", "Consolidation ml", "Lesion %", "Severity"):
-        table.add_column(heading, justify="right")
-    rows = [(lobe.key.replace("_", " "), burden) for lobe, burden in report.lobes.items()]
-    for name, burden in (*rows, ("both lungs", report.lungs)):
-        table.add_row(
-            name.capitalize(),
-            f"{burden.volume_ml:.0f}",
-            f"{burden.ground_glass_ml:.1f}",
-            f"{burden.consolidation_ml:.1f}",
-            "-" if burden.lesion_percent is None else f"{burden.lesion_percent:.1f}",
-            "-" if burden.severity_score is None else str(burden.severity_score),
-        )
-    Console().print(table)
-    print()
+    for measured in figures.tables(report).values():
+        table = Table(measured.title, box=None)
+        for column in measured.columns:
+            table.add_column(f"{column.heading} {column.unit}".strip(), justify="right")
+        for row in measured.rows:
+            cells = (cell.replace(wording.MISSING, "-") for cell in row.cells.values())
+            table.add_row(row.label, *cells)
+        if measured.rows:
+            Console().print(table)
+        print(f"{measured.note}\n" if measured.note else "")
     for heading, scores in wording.scores_by_question(report.scores).items():
         print(heading)
         for name, score in scores:
@@ -34,6 +29,6 @@ def print_summary(report: Report) -> None:
                     [wording.percent(score.probability), *wording.score_details(score)]
                 )
             print(f"  {SCORE_TITLES[name]}: {result}")
-    for warning in report.warnings:
+    for warning in wording.cautions(report):
         print(f"Warning: {warning}")
     print(f"\n{report.not_assessed} {report.notice}")

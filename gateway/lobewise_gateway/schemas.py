@@ -7,6 +7,7 @@ from typing import Generic, Literal, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from lobewise.report.model import Report
+from lobewise_gateway.wording import StudyWords, word_study
 from lobewise_services.store.tables import DeliveryState, Status, Study
 
 Item = TypeVar("Item")
@@ -41,10 +42,12 @@ class StudySummary(Schema):
     lesion_percent: float | None
     severity_score: int | None
     outcome: str | None
+    wording: StudyWords = Field(description="As the pages show it. Not for programs to parse.")
 
     @classmethod
     def from_study(cls, study: Study, **more: object) -> Self:
         signed = "verified" if study.verified_version == study.version else "preliminary"
+        lesion_percent = study.lesion_percent if study.lesion_percent >= 0 else None
         return cls(
             study_instance_uid=study.uid,
             status=study.status,
@@ -62,9 +65,10 @@ class StudySummary(Schema):
             version=study.version,
             verified_version=study.verified_version,
             report_status=signed if study.version else None,
-            lesion_percent=study.lesion_percent if study.lesion_percent >= 0 else None,
+            lesion_percent=lesion_percent,
             severity_score=study.severity_score,
             outcome=study.outcome,
+            wording=word_study(study.patient_name, lesion_percent, study.severity_score),
             **more,
         )
 

@@ -7,20 +7,17 @@ from tempfile import TemporaryDirectory
 
 from lobewise.analysis import Analysis
 from lobewise.forms.evidence import Evidence
-from lobewise.forms.pdf import render_pdf
 from lobewise.forms.pictures import draw_pictures
+from lobewise.forms.registry import FORMS
 from lobewise.forms.seg import write_seg
-from lobewise.forms.sr import render_sr
 from lobewise.profiles.table import write_features
 from lobewise.volume.grid import Mask
 from lobewise.volume.nifti import write_nifti
 from lobewise.volume.resample import resample_mask
 
-DICOM_ONLY = ("sr.dcm", "seg.dcm")
-
 
 def write_outputs(analysis: Analysis, folder: str | PathLike[str]) -> None:
-    """Write report.json, report.pdf, features.csv, both NIfTI masks and, for DICOM, SR and SEG.
+    """Write the report, the features and the masks and, for DICOM input, the SR and the SEG.
 
     They take the place of an earlier analysis in the folder only once all are complete.
     """
@@ -28,8 +25,9 @@ def write_outputs(analysis: Analysis, folder: str | PathLike[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".lobewise-", dir=folder) as staging:
         _write_all(analysis, Path(staging))
-        for name in DICOM_ONLY:
-            (folder / name).unlink(missing_ok=True)
+        for form in FORMS.values():
+            if form.written and not Path(staging, form.file).exists():
+                (folder / form.file).unlink(missing_ok=True)
         for path in Path(staging).iterdir():
             path.replace(folder / path.name)
 
@@ -53,10 +51,9 @@ def _write_all(analysis: Analysis, folder: Path) -> None:
             for name, mask in masks.items()
         ]
         evidence = _write_from_pixels(analysis, masks, folder)
-        (folder / "report.json").write_text(report.model_dump_json(indent=2), encoding="utf-8")
-        (folder / "report.pdf").write_bytes(render_pdf(report, evidence))
-        if evidence.source:
-            (folder / "sr.dcm").write_bytes(render_sr(report, evidence))
+        for form in FORMS.values():
+            if form.draw and form.written and (evidence.source or not form.needs_dicom):
+                (folder / form.file).write_bytes(form.draw(report, evidence))
         for task in writing:
             task.result()
 

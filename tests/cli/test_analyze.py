@@ -16,7 +16,7 @@ def test_a_series_gives_a_summary_and_every_file(tmp_path):
     arguments = ["analyze", str(tmp_path / "in"), "--out", str(out), "--prevalence", "0.1"]
     result = CliRunner().invoke(app, arguments, catch_exceptions=False)
     report = json.loads((out / "report.json").read_text())
-    assert f"{report['lungs']['volume_ml']:.0f}" in result.output
+    assert f"{report['lungs']['volume_ml']:,.0f}" in result.output
     assert result.output.count("not a medical device") == 1
     assert f"AUC {report['scores']['combined']['validation']['auc']:.2f}" in result.output
     assert report["scores"]["pcr_clinical"]["prevalence"] == 0.1

@@ -1,17 +1,22 @@
 """The pages in headless Chromium, used as a reader and an operator would."""
 
 import re
+import subprocess
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from lobewise.forms.wording import percent
+from lobewise.report.anatomy import Lobe
 from lobewise.volume.nifti import write_nifti
+from lobewise_cli.summary import print_summary
 from lobewise_services.store import heartbeats
 from lobewise_services.store.files import remove_folder
 from lobewise_services.store.tables import Status
 from lobewise_services.studies.forms import view_folder
 from tests.support import stores
-from tests.support.chests import DENSE, Chest
+from tests.support.chests import DENSE, GLASS, Chest
 from tests.support.environment import program, wait_until
 from tests.support.gateway import TOKEN, analysed, end_without_report, path, queued, reported, work
 
@@ -132,7 +137,7 @@ def test_the_viewer_shows_each_lesion_on_its_side_and_follows_the_reader(gateway
     expect(axial).to_have_attribute("data-depth", "65")
     expect(axial).to_contain_text("W 1600  L -600")
     expect(page.locator("#burden tbody tr")).to_have_count(6)
-    expect(page.locator("#change")).to_contain_text("10 days before")
+    expect(page.locator("#change")).to_contain_text("10 days earlier")
     # The patient's left is on the picture's right; the front and the head are up or at the left.
     for plane, sides in {"axial": [1, 0], "coronal": [1, 0], "sagittal": [0, 0]}.items():
         centre = wait_until(lambda plane=plane: centre_of(page, plane, YELLOW))
@@ -157,6 +162,35 @@ def test_the_viewer_shows_each_lesion_on_its_side_and_follows_the_reader(gateway
     page.reload()
     expect(page.locator("#no-images")).to_contain_text("retention")
     expect(page.locator("#burden")).to_be_visible()
+
+
+def test_the_page_the_pdf_and_the_terminal_show_the_same_figures_and_name(gateway, visit, capsys):
+    """The left lower lobe's share rounds to nothing, and the lungs' lies on a tie in rounding."""
+    chest = Chest().ball((60, -30, 65), 13).ball((60, 30, 20), 3, DENSE)
+    chest.lesions.ravel()[np.flatnonzero(chest.lobes == Lobe.RIGHT_UPPER)[:188_480]] = GLASS
+    uid = analysed(gateway.store, chest.segmentation(), PatientName="Doe^Jane^Q")
+    report = stores.report_of(gateway.store, uid)
+    assert (report.lungs.lesion_percent, report.lobes.left_lower.lesion_percent) == (9.35, 0.02)
+    pdf = gateway.http.get(path(uid, "report.pdf")).content
+    pdf = subprocess.check_output([program("pdftotext"), "-layout", "-", "-"], input=pdf).decode()
+    print_summary(report)
+    pdf, terminal = (" ".join(text.split()) for text in (pdf, capsys.readouterr().out))
+
+    page = visit("/")
+    expect(page.locator("#studies .amount")).to_have_text("9.4%")
+    page.get_by_role("link", name="Doe, Jane Q").click()
+    expect(page.locator("#banner h1")).to_have_text("Doe, Jane Q")
+    expect(page.locator("#burden .figures strong").first).to_have_text("9.4%")
+    assert "Doe, Jane Q" in pdf
+    assert "9.4%" in pdf
+    rows = [" ".join(row.split()) for row in page.locator("#burden tbody tr").all_inner_texts()]
+    assert "Left lower 529 0 0.1 <0.1 0" in rows
+    scores = [percent(s.probability) for _, s in report.scores.items() if s.probability]
+    assert sorted(page.locator(".score strong").all_inner_texts()) == sorted(scores)
+    details = page.locator(".score summary p.muted").all_inner_texts()
+    for text in (*rows, *scores, *" · ".join(details).split(" · ")):
+        assert text in pdf
+        assert text in terminal
 
 
 def test_a_reader_answers_and_signs(gateway, visit):

@@ -37,8 +37,10 @@ def analyze(
     nearest = next(path for path in (out, *out.absolute().parents) if path.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise DeclinedError(f"The results cannot be written: {nearest} is no writable folder.")
-    masks = [(out / name).resolve() for name in ("lesions.nii.gz", "lobes.nii.gz", "seg.dcm")]
-    if lesions and lesions.resolve() in masks:
+
+    from lobewise.forms.registry import FORMS
+
+    if lesions and lesions.resolve() in [(out / file).resolve() for file in FORMS]:
         raise DeclinedError(f"The results would overwrite {lesions}. Choose another --out.")
 
     with quick_imports(monai=True):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, HTTPException, Path, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from pydantic import Field
+from pydantic import Field, computed_field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -14,6 +14,7 @@ from lobewise_gateway.context import Shared
 from lobewise_gateway.parameters import MAX_ID, Limit, Position, Text
 from lobewise_gateway.problems import documented
 from lobewise_gateway.schemas import DeliveryEntry, Page, Schema, StudySummary
+from lobewise_gateway.wording import QueueWords, word_queue
 from lobewise_services.access.audit import read_trail
 from lobewise_services.access.tokens import at_site
 from lobewise_services.delivery.queue import replay
@@ -51,6 +52,18 @@ class Queue(Schema):
     waiting: list[StudySummary] = Field(description=f"The first {LISTED} that are pending.")
     failures: list[StudySummary] = Field(description=f"The newest {LISTED}.")
     stuck_deliveries: list[StuckDelivery] = Field(description="Failed, or being tried again.")
+
+    @computed_field(description="As the page shows it. Not for programs to parse.")  # type: ignore[prop-decorator]
+    @property
+    def wording(self) -> QueueWords:
+        return word_queue(
+            {str(status): count for status, count in self.studies.items()},
+            self.oldest_wait_s,
+            self.disk_free_bytes,
+            self.stages,
+            self.processes,
+            self.destinations,
+        )
 
 
 class AuditLine(Schema):

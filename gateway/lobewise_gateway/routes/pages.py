@@ -9,10 +9,12 @@ from fastapi.responses import RedirectResponse
 from fastapi.templating import Jinja2Templates
 
 from lobewise import __version__
+from lobewise.forms.registry import SERVED
+from lobewise.forms.wording import value_words
+from lobewise.report.measurements import Burden, declared
 from lobewise.report.model import NOTICE
-from lobewise.report.scores import SCORE_TITLES
 from lobewise.report.segments import LESION_SEGMENTS, LOBE_SEGMENTS
-from lobewise.report.signs import CLINICAL, CONCLUSIONS, DECIDED_BY, SIGNS
+from lobewise.report.signs import CLINICAL, CONCLUSIONS, DECIDED_BY, SIGNS, Term
 from lobewise_gateway.auth import COOKIE, Anyone, Bearer, Staff, recognise
 from lobewise_gateway.context import Context, Shared
 from lobewise_gateway.parameters import StudyUid
@@ -23,16 +25,23 @@ from lobewise_services.access.roles import Role
 router = APIRouter(include_in_schema=False)
 templates = Jinja2Templates(Path(__file__).parents[1] / "templates")
 templates.env.globals |= {"notice": NOTICE, "software_version": __version__}
+templates.env.globals["measurements"] = declared(Burden)
+
+
+def _term(term: Term) -> dict[str, object]:
+    labels = {choice: value_words(term.name, choice).capitalize() for choice in term.choices}
+    return asdict(term) | {"choice_labels": labels}
+
 
 # As pairs where the order matters, since the template sorts an object's keys.
 VOCABULARY = {
-    "signs": [asdict(term) for term in SIGNS.values()],
-    "clinical": [asdict(term) for term in CLINICAL.values()],
+    "signs": [_term(term) for term in SIGNS.values()],
+    "clinical": [_term(term) for term in CLINICAL.values()],
     "decided_by": {flag: choice for flag, (choice, _) in DECIDED_BY.items()},
     "conclusions": CONCLUSIONS,
-    "score_titles": SCORE_TITLES,
-    "lobe_colours": [(each.part.name.lower(), each.rgb) for each in LOBE_SEGMENTS],
-    "lesion_colours": [each.rgb for each in LESION_SEGMENTS],
+    "lobes": [{"label": each.label, "rgb": each.rgb} for each in LOBE_SEGMENTS],
+    "lesions": [{"label": each.label, "rgb": each.rgb} for each in LESION_SEGMENTS],
+    "downloads": [(form.download, form.file) for form in SERVED.values()],
 }
 
 

@@ -9,6 +9,8 @@ from fastapi.responses import FileResponse
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from lobewise.forms.registry import SERVED
+from lobewise.report.model import Report
 from lobewise_gateway.auth import Caller, Staff
 from lobewise_gateway.context import Context, Shared
 from lobewise_gateway.etags import etag, matches
@@ -16,6 +18,7 @@ from lobewise_gateway.parameters import IfNoneMatch, Limit, Position, StudyUid, 
 from lobewise_gateway.problems import documented, problem
 from lobewise_gateway.schemas import ChangeEntry, ChangePage, Pending, ServedReport
 from lobewise_gateway.waiting import ANY_STUDY, Poll
+from lobewise_gateway.wording import ReportWords, word_report
 from lobewise_services.access.tokens import at_site
 from lobewise_services.errors import NotFoundError
 from lobewise_services.store.studies import find_version
@@ -24,12 +27,6 @@ from lobewise_services.studies.forms import form_path
 
 router = APIRouter(tags=["reports"])
 
-FORMS = {
-    "report.pdf": ("application/pdf", "The report on one page."),
-    "sr.dcm": ("application/dicom", "The report as a DICOM Comprehensive 3D SR."),
-    "seg.dcm": ("application/dicom", "The lobes and lesions as a DICOM SEG on the source grid."),
-    "features.csv": ("text/csv", "The radiomics features: a row of names over a row of values."),
-}
 ETAG = {"ETag": {"description": "For If-Match and If-None-Match.", "schema": {"type": "string"}}}
 WITH_REPORT: dict[int | str, dict[str, Any]] = {200: {"model": ServedReport, "headers": ETAG}}
 WITHOUT_REPORT: dict[int | str, dict[str, Any]] = documented(404, 422) | {
@@ -111,6 +108,22 @@ async def get_report(
     return await shared.waiting.answer(poll, wait, caller.token_hash)
 
 
+@router.get(
+    "/api/v1/studies/{study_uid}/wording", response_model=ReportWords, responses=WITHOUT_REPORT
+)
+def get_wording(
+    shared: Shared, caller: Staff, study_uid: StudyUid, version: Version = None
+) -> ReportWords | Response:
+    """The report's figures and caveats, as the study page shows them. Not for programs to parse."""
+    with shared.store.read() as session:
+        found = find_report(session, caller, study_uid, version)
+    if isinstance(found, Response):
+        return found
+    study, row = found
+    shared.audit.saw(caller, f"saw report version {row.version}", [(study.uid, study.site)])
+    return word_report(Report.model_validate_json(row.body))
+
+
 def form_route(name: str, media_type: str) -> Callable[..., Awaitable[Response]]:
     async def get_form(
         shared: Shared, caller: Staff, study_uid: StudyUid, wait: Wait = 0, version: Version = None
@@ -133,13 +146,13 @@ def form_route(name: str, media_type: str) -> Callable[..., Awaitable[Response]]
     return get_form
 
 
-for name, (media_type, description) in FORMS.items():
-    content = {media_type: {"schema": {"type": "string", "format": "binary"}}}
+for name, form in SERVED.items():
+    content = {form.media_type: {"schema": {"type": "string", "format": "binary"}}}
     router.add_api_route(
         f"/api/v1/studies/{{study_uid}}/{name}",
-        form_route(name, media_type),
+        form_route(name, form.media_type),
         name=f"get_{name.replace('.', '_')}",
-        description=description,
+        description=form.description,
         response_class=Response,
         responses=WITHOUT_REPORT | {200: {"content": content, "headers": ETAG}},
     )

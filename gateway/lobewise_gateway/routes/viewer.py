@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Request, Response
 from pydantic import Field
 
+from lobewise.forms.figures import quantity
 from lobewise_gateway.auth import Caller, Staff, visible_study
 from lobewise_gateway.context import Context, Shared
 from lobewise_gateway.parameters import Point, StudyUid
@@ -30,6 +31,7 @@ class Geometry(Schema):
 
 class LesionSize(Schema):
     volume_ml: float
+    wording: str = Field(description="The volume as the page shows it.")
 
 
 def open_view(shared: Context, caller: Caller, uid: str) -> View:
@@ -55,7 +57,8 @@ def get_view(shared: Shared, caller: Staff, study_uid: StudyUid) -> Geometry:
 def get_lesion(shared: Shared, caller: Staff, study_uid: StudyUid, point_mm: Point) -> LesionSize:
     """How much would go if the lesion at a point were dropped."""
     view = open_view(shared, caller, study_uid)
-    return LesionSize(volume_ml=masks.lesion_ml_at(view, point_mm))
+    volume_ml = masks.lesion_ml_at(view, point_mm)
+    return LesionSize(volume_ml=volume_ml, wording=str(quantity("lesion_ml", volume_ml)))
 
 
 @router.get(

@@ -1,7 +1,7 @@
 // The queue page's two charts.
 
 import { h, meter, svg } from "./dom.js";
-import { clock, duration, words } from "./format.js";
+import { clock, words } from "./format.js";
 
 const ENDS = ["reported", "skipped", "failed"];
 const [WIDTH, HEIGHT, LEFT, TOP, BOTTOM] = [640, 220, 34, 10, 22];
@@ -35,11 +35,11 @@ export function throughputChart(hours) {
   return [svg("svg", frame, grid, bars), h(".legend", ENDS.map((end) => [h(`i.${end}`), words(end)]))];
 }
 
-export function stageChart(all) {
+export function stageChart(all, said) {
   // The total holds the quiet period too, and would dwarf the stages.
   const stages = all.filter((stage) => stage.name !== "total");
   const total = all.find((stage) => stage.name === "total");
-  const times = (stage) => [h("span.number", duration(stage.median_s)), h("span.number.muted", duration(stage.p95_s))];
+  const times = (stage) => [h("span.number", said[stage.name][0]), h("span.number.muted", said[stage.name][1])];
   const scale = 100 / Math.max(...stages.map((stage) => stage.p95_s), 0.001);
   return h(
     ".stages",

@@ -1,11 +1,9 @@
 // The measurements of a report: burden, lobes, change and separate lesions.
 
 import { h, meter, table } from "./dom.js";
-import { day, joined, millilitres, number, percent, words } from "./format.js";
-import { LOBES } from "./slices.js";
 
-const LOBE_ORDER = ["right_upper", "right_middle", "right_lower", "left_upper", "left_lower"];
-const LISTED_LESIONS = 50;
+const LEADING = ["lesion_percent", "lesion_ml", "severity_score"];
+const CHANGES = ["ground_glass_ml", "consolidation_ml", "lesion_percent"];
 
 export const card = (id, title, ...content) => h("section.card", { id }, h("h2", title), content);
 
@@ -13,79 +11,61 @@ export const card = (id, title, ...content) => h("section.card", { id }, h("h2",
 export const fold = (key, summary, ...content) =>
   h("details", { "data-key": key }, h("summary", summary), content);
 
-const figure = (value, unit, label) => h("", h("strong", value, h("small", unit)), h("span.muted.small", label));
+const figure = ({ number, suffix }, label) => h("", h("strong", number, h("small", suffix)), h("span.muted.small", label));
 
-function burdenMeter({ ground_glass_ml: glass, consolidation_ml: solid, volume_ml: whole, lesion_percent: share }) {
-  if (share == null || !whole) return null;
-  return meter(["ground-glass", (100 * glass) / whole], ["consolidation", (100 * solid) / whole]);
+/** `cell(row, field)` gives what stands under each column. */
+function figureTable({ title, columns, rows }, cell, unitOf = (column) => column.unit) {
+  const heading = (column) => h("th.number", { title: column.heading }, column.brief, h("small", unitOf(column)));
+  const name = (row) => h(row.total ? "td.total" : "td", row.rgb && h("i.dot", { style: { background: `rgb(${row.rgb})` } }), row.label);
+  return table(
+    [title, ...columns.map(heading)],
+    rows.map((row) => [name(row), ...columns.map(({ field }) => h("td.number", cell(row, field)))]),
+  );
 }
 
-export function burdenCard(report) {
-  const { lungs } = report;
-  const row = (name, burden) => [
-    name,
-    h("td.number", burden.volume_ml ? millilitres(burden.volume_ml) : "none"),
-    h("td.number", millilitres(burden.ground_glass_ml)),
-    h("td.number", millilitres(burden.consolidation_ml)),
-    h("td.number", percent(burden.lesion_percent), burdenMeter(burden)),
-    h("td.number", number(burden.severity_score)),
-  ];
-  const headings = { Volume: "ml", GGO: "Ground glass, ml", "Cons.": "Consolidation, ml", Affected: null, Score: "0 to 5" };
-  const dot = (lobe) => h("i.dot", { style: { background: LOBES[lobe] } });
+function amount({ cells, shares: [glass, solid] }, field) {
+  const bar = field === "lesion_percent" && glass != null;
+  return [cells[field], bar && meter(["ground-glass", 100 * glass], ["consolidation", 100 * solid])];
+}
+
+const measured = (each) => [each.rows.length > 0 && figureTable(each, amount), each.note && h("p.muted.small", each.note)];
+
+export function burdenCard(report, { headline, tables: { burden, ...others } }) {
   return card(
     "burden",
     ["Lesion burden", report.provenance.mask_corrected && h("small", "mask corrected by a reader")],
-    h(
-      ".figures",
-      figure(number(lungs.lesion_percent, 1), "%", "of the lungs"),
-      figure(millilitres(lungs.lesion_ml), "ml", "lesion volume"),
-      figure(number(lungs.severity_score), "/ 25", "severity score"),
-    ),
-    table(
-      ["Lobe (ml)", ...Object.entries(headings).map(([text, title]) => h("th.number", { title }, text))],
-      [...LOBE_ORDER.map((lobe) => row([dot(lobe), words(lobe)], report.lobes[lobe])), row("Both lungs", lungs)],
-    ),
+    h(".figures", LEADING.map((field) => figure(headline[field].value, headline[field].label))),
+    measured(burden),
+    Object.values(others).map(measured),
     h("p.muted.small", report.not_assessed),
   );
 }
 
-export function changeCard({ change }) {
+export function changeCard({ change }, { headline, tables: { burden }, previous_study: when }) {
   if (!change) return null;
-  const signed = (value, digits) => number(value, digits, "exceptZero");
-  const { lungs, previous, study_instance_uid: uid } = change;
-  const when = joined(day(change.performed_on), change.days != null && `${change.days} days before`);
+  const given = LEADING.map((field) => headline[field]).filter((each) => each.change);
+  const columns = burden.columns.filter(({ field }) => CHANGES.includes(field));
   return card(
     "change",
-    ["Since the previous study", h("small", h("a", { href: `/studies/${uid}` }, when || "open"))],
-    h(
-      ".figures.lesser",
-      figure(signed(lungs.lesion_percent, 1), "points", `from ${percent(previous.lesion_percent)}`),
-      figure(signed(lungs.lesion_ml), "ml", `from ${millilitres(previous.lesion_ml)} ml`),
-      figure(signed(lungs.severity_score), "", `from a score of ${number(previous.severity_score)}`),
-    ),
+    ["Since the previous study", h("small", h("a", { href: `/studies/${change.study_instance_uid}` }, when || "open"))],
+    h(".figures.lesser", given.map((each) => figure(each.change, ["from ", each.previous.number, each.previous.suffix]))),
     change.caveats.map((caveat) => h("p.muted.small", caveat)),
-    fold(
-      "change",
-      "By lobe",
-      table(
-        ["Lobe (ml)", ...["GGO", "Cons.", "Points"].map((text) => h("th.number", text))],
-        LOBE_ORDER.map((lobe) => {
-          const { ground_glass_ml: glass, consolidation_ml: solid, lesion_percent: points } = change.lobes[lobe];
-          return [words(lobe), ...[signed(glass), signed(solid), signed(points, 1)].map((text) => h("td.number", text))];
-        }),
-      ),
-    ),
+    given.length > 0 &&
+      fold("change", "By lobe", figureTable({ ...burden, columns }, (row, field) => row.changes[field], (column) => column.change_unit)),
   );
 }
 
 /** `edit` is null for someone who may not change the mask. */
-export function lesionsCard(report, goTo, edit) {
-  const row = (lesion) => [
-    h("button.link", { onclick: () => goTo(lesion.point_mm) }, `${lesion.id}. ${words(lesion.lobe)}`),
-    h("td.number", millilitres(lesion.volume_ml)),
-    h("td.number", number(lesion.mean_hu)),
-    h("td.number", edit && h("button.small", { onclick: () => edit.drop(lesion.point_mm) }, "Drop")),
-  ];
+export function lesionsCard(report, { lesions, lesion_count: count }, goTo, edit) {
+  const row = (lesion, index) => {
+    const point = report.lesions[index].point_mm;
+    return [
+      h("button.link", { onclick: () => goTo(point) }, lesion.name),
+      h("td.number", lesion.volume_ml),
+      h("td.number", lesion.mean_hu),
+      h("td.number", edit && h("button.small", { onclick: () => edit.drop(point) }, "Drop")),
+    ];
+  };
   const picker = h("input", {
     id: "mask",
     type: "file",
@@ -96,16 +76,11 @@ export function lesionsCard(report, goTo, edit) {
       if (file) edit.upload(file);
     },
   });
-  const { lesions } = report;
   return card(
     "lesions",
     "Lesions",
     lesions.length
-      ? fold(
-          "lesions",
-          lesions.length > LISTED_LESIONS ? `The largest ${LISTED_LESIONS} of ${lesions.length}` : `${lesions.length} separate`,
-          table(["Lobe", h("th.number", "ml"), h("th.number", "Mean HU"), ""], lesions.slice(0, LISTED_LESIONS).map(row)),
-        )
+      ? fold("lesions", count, table(["Lobe", h("th.number", "ml"), h("th.number", "Mean HU"), ""], lesions.map(row)))
       : h("p.muted", "None large enough to see."),
     edit && [
       h("p.muted.small", "Click a false lesion in the images to drop it, or give a SEG or NIfTI mask."),

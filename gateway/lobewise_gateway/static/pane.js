@@ -2,8 +2,8 @@
 
 import { Problem } from "./api.js";
 import { h } from "./dom.js";
-import { words } from "./format.js";
-import { LOBES, PLANES, huOf, lesionOf, lobeOf, paint } from "./slices.js";
+import { joined, words } from "./format.js";
+import { PLANES, huOf, labelsOf, paint } from "./slices.js";
 
 const READ_AHEAD = [1, -1, 2, -2, 3, -3];
 const WHEEL_STEP = 40; // A touchpad sends many small movements for each notch of a mouse.
@@ -162,8 +162,4 @@ export class Pane {
   }
 }
 
-function describe(voxel) {
-  const lobe = Object.keys(LOBES)[lobeOf(voxel) - 1];
-  const lesion = ["ground glass", "consolidation"][lesionOf(voxel) - 1];
-  return [`${huOf(voxel)} HU`, lobe && `${words(lobe)} lobe`, lesion].filter(Boolean).join(" · ");
-}
+const describe = (voxel) => joined(`${huOf(voxel)} HU`, ...labelsOf(voxel));

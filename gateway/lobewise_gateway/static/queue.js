@@ -1,7 +1,7 @@
 import { action, call, get, keepFresh } from "./api.js";
 import { stageChart, throughputChart } from "./charts.js";
 import { byId, h, refill, table } from "./dom.js";
-import { duration, joined, moment, number, pill, statePills, words } from "./format.js";
+import { joined, moment, pill, statePills, words } from "./format.js";
 
 const LONG_WAIT_S = 600;
 const STATES = ["pending", "delivered", "superseded", "failed"];
@@ -25,9 +25,9 @@ function tiles(queue) {
     h(alarm ? ".card.alarm" : ".card", h("span.muted.small", label), h("strong", value));
   const lowDisk = queue.disk_free_bytes < 5 * queue.disk_reserve_bytes;
   return [
-    Object.entries(queue.studies).map(([state, n]) => tile(words(state), number(n), state === "failed" && n)),
-    tile("Oldest wait", queue.studies.queued ? duration(queue.oldest_wait_s) : "–", queue.oldest_wait_s > LONG_WAIT_S),
-    tile("Free disk", `${number(queue.disk_free_bytes / 2 ** 30, 1)} GiB`, lowDisk),
+    Object.entries(queue.studies).map(([state, n]) => tile(words(state), queue.wording.studies[state], state === "failed" && n)),
+    tile("Oldest wait", queue.wording.oldest_wait, queue.oldest_wait_s > LONG_WAIT_S),
+    tile("Free disk", queue.wording.disk_free, lowDisk),
   ];
 }
 
@@ -48,11 +48,10 @@ function processState(process) {
   return process.consuming ? pill("verified", "Idle") : pill("preliminary", "Not consuming");
 }
 
-function processes(all) {
-  const ago = (at) => `${duration(Math.max(Date.now() - new Date(at), 0) / 1000)} ago`;
+function processes(all, said) {
   return table(
     ["Name", "Device", "Last heartbeat", "State"],
-    all.map((process) => [process.name, process.device, ago(process.seen_at), processState(process)]),
+    all.map((process) => [process.name, process.device, said.heartbeats[process.name], processState(process)]),
   );
 }
 
@@ -70,13 +69,13 @@ function studies(heading, cell, label, verb) {
     );
 }
 
-function destinations(all) {
+function destinations(all, said) {
   return table(
     ["Destination", ...[...STATES, "oldest pending"].map((state) => h("th.number", words(state)))],
     all.map((each) => [
       each.name,
-      ...STATES.map((state) => h("td.number", number(each.deliveries[state]))),
-      h("td.number", each.deliveries.pending ? duration(each.oldest_pending_s) : "–"),
+      ...STATES.map((state) => h("td.number", said.deliveries[each.name][state])),
+      h("td.number", said.oldest_pending[each.name]),
     ]),
   );
 }
@@ -96,16 +95,17 @@ function stuck(all) {
 
 async function load() {
   const queue = await get("/api/v1/queue");
+  const said = queue.wording;
   const parts = {
     health: health(queue),
     tiles: tiles(queue),
     throughput: throughputChart(queue.throughput),
-    stages: orElse(queue.stages, "Nothing has been analysed yet.", stageChart),
-    processes: orElse(queue.processes, "No process has reported in.", processes),
+    stages: orElse(queue.stages, "Nothing has been analysed yet.", (all) => stageChart(all, said.stages)),
+    processes: orElse(queue.processes, "No process has reported in.", (all) => processes(all, said)),
     waiting: orElse(queue.waiting, "Nothing is waiting.", studies("State", statePills, "Expedite", "expedite")),
     failures: orElse(queue.failures, "No failures.", studies("Reason", (study) => study.reason, "Retry", "retry")),
     deliveries: [
-      orElse(queue.destinations, "No destinations are configured.", destinations),
+      orElse(queue.destinations, "No destinations are configured.", (all) => destinations(all, said)),
       queue.stuck_deliveries.length > 0 && stuck(queue.stuck_deliveries),
     ],
   };

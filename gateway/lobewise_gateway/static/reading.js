@@ -2,7 +2,6 @@
 
 import { fill, h } from "./dom.js";
 import { card, fold } from "./findings.js";
-import { words } from "./format.js";
 import { VOCABULARY } from "./vocabulary.js";
 
 // The inputs of the published models come first. The rest are a click away.
@@ -31,7 +30,7 @@ function flagControl(term, send) {
 }
 
 function choiceControl(term, send) {
-  const options = ["", ...term.choices].map((value) => h("option", { value }, words(value || "unknown")));
+  const options = ["", ...term.choices].map((value) => h("option", { value }, term.choice_labels[value] ?? "Unknown"));
   const element = h("select", { "aria-label": term.label, onchange: () => send(element.value || null) }, options);
   return { element, show: (value) => (element.value = value ?? "") };
 }

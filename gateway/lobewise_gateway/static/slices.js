@@ -10,14 +10,14 @@ export const PLANES = {
   sagittal: { axes: [1, 2, 0], headUp: true, sides: ["A", "P", "S", "I"] },
 };
 // In the order of their labels, from 1.
-export const LOBES = Object.fromEntries(VOCABULARY.lobe_colours.map(([name, rgb]) => [name, `rgb(${rgb})`]));
-const LESIONS = VOCABULARY.lesion_colours;
+const { lobes: OUTLINED, lesions: TINTED } = VOCABULARY;
 const LESION_OPACITY = 0.16;
 const KEPT_SLICES = 600;
 
 export const huOf = (voxel) => (voxel & 0x7ff) - 1024;
 export const lobeOf = (voxel) => (voxel >> 11) & 7;
 export const lesionOf = (voxel) => voxel >> 14;
+export const labelsOf = (voxel) => [OUTLINED[lobeOf(voxel) - 1]?.label, TINTED[lesionOf(voxel) - 1]?.label];
 
 export class Stack {
   #slices = new Map();
@@ -66,7 +66,7 @@ function picture({ width, height, voxels }, look) {
   const black = look.level - look.width / 2;
   for (let i = 0; i < voxels.length; i++) {
     const grey = Math.max(0, Math.min(255, ((huOf(voxels[i]) - black) * 255) / look.width));
-    const tint = look.lesions && lesionOf(voxels[i]) && LESIONS[lesionOf(voxels[i]) - 1];
+    const tint = look.lesions && lesionOf(voxels[i]) && TINTED[lesionOf(voxels[i]) - 1].rgb;
     for (let channel = 0; channel < 3; channel++) {
       image.data[4 * i + channel] = tint ? grey + (tint[channel] - grey) * LESION_OPACITY : grey;
     }
@@ -102,11 +102,11 @@ function borders({ width, height, voxels }, labelOf) {
 export function paint(context, slice, look, pixel) {
   context.imageSmoothingQuality = "high";
   context.drawImage(picture(slice, look), 0, 0);
-  const outline = (labelOf, colours, width) =>
+  const outline = (labelOf, segments, width) =>
     borders(slice, labelOf).forEach((path, index) => {
-      Object.assign(context, { strokeStyle: colours[index], lineWidth: width * pixel, lineCap: "round" });
+      Object.assign(context, { strokeStyle: `rgb(${segments[index].rgb})`, lineWidth: width * pixel, lineCap: "round" });
       context.stroke(path);
     });
-  if (look.lesions) outline(lesionOf, LESIONS.map((colour) => `rgb(${colour})`), 1);
-  if (look.lobes) outline(lobeOf, Object.values(LOBES), 1.5);
+  if (look.lesions) outline(lesionOf, TINTED, 1);
+  if (look.lobes) outline(lobeOf, OUTLINED, 1.5);
 }

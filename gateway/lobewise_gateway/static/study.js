@@ -3,19 +3,20 @@
 import { Problem, action, call, get, hasRole, keepFresh } from "./api.js";
 import { ask, byId, fill, h, toast } from "./dom.js";
 import { burdenCard, card, changeCard, lesionsCard } from "./findings.js";
-import { day, isPending, joined, midSentence, millilitres, moment, number, personName, statePills } from "./format.js";
+import { day, isPending, joined, moment, statePills } from "./format.js";
 import { historyFolds } from "./history.js";
 import { ReadingForm } from "./reading.js";
 import { scoresCard } from "./scores.js";
 import { Viewer } from "./viewer.js";
-import { VOCABULARY, labelOf } from "./vocabulary.js";
+import { VOCABULARY } from "./vocabulary.js";
 
 const ADDRESS = `/api/v1/studies/${byId("banner").dataset.uid}`;
-const DOWNLOADS = { PDF: "report.pdf", SR: "sr.dcm", SEG: "seg.dcm", Features: "features.csv", JSON: "report" };
+const DOWNLOADS = [...VOCABULARY.downloads, ["JSON", "report"]];
 const ME = byId("caller").textContent;
 
 let study = null;
 let report = null;
+let wording = null; // The report's figures and caveats, as the server words them.
 let etag = null;
 let surprises = 0; // How often the report has changed other than by this page's own requests.
 let lastRequest = Promise.resolve();
@@ -37,14 +38,15 @@ async function load({ own = false, always = own } = {}) {
   }
   if (response?.status === 304) return;
   const fresh = response?.status === 200 ? await response.json() : null;
-  const details = await get(ADDRESS).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+  const unlessGone = (path) => get(path).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+  const [details, said] = await Promise.all([unlessGone(ADDRESS), fresh && unlessGone(`${ADDRESS}/wording?version=${fresh.version}`)]);
   if (report && fresh && !own && (fresh.version !== report.version || details?.outcome !== study.outcome)) {
     surprises += 1;
     const last = details?.versions.at(-1);
     if (fresh.version !== report.version) toast(joined(`Now version ${fresh.version}: ${last?.cause}`, last?.author));
   }
   const same = !fresh && !report && JSON.stringify(details) === JSON.stringify(study) && study;
-  [study, report] = [details, fresh];
+  [study, report, wording] = [details, said && fresh, said];
   if (!same) await draw();
   etag = fresh && response.headers.get("ETag"); // Last, so that a drawing that failed is tried again.
 }
@@ -81,8 +83,8 @@ const dropLesion = action(async ([x, y, z]) => {
   const seen = sight();
   const point = new URLSearchParams({ x, y, z });
   viewer.goTo([x, y, z]);
-  const { volume_ml: volume } = await get(`${ADDRESS}/view/lesion?${point}`);
-  const text = `All ${millilitres(volume)} ml connected to this point will go, and the study will be measured again.`;
+  const { wording: volume } = await get(`${ADDRESS}/view/lesion?${point}`);
+  const text = `All ${volume} connected to this point will go, and the study will be measured again.`;
   if (await ask("Drop this lesion?", [text], "Drop", "danger")) {
     await change("DELETE", `lesions?${point}`, undefined, seen);
   }
@@ -91,47 +93,42 @@ const dropLesion = action(async ([x, y, z]) => {
 async function sign() {
   await inTurn(() => {});
   const seen = sight();
-  const { conclusion } = report.reader;
-  const open = Object.keys(report.signs).filter((name) => report.signs[name].source === "suggested");
   const paragraphs = [
-    `${personName(study.patient_name)}, version ${report.version}, will be verified in the name of ${ME}.`,
-    conclusion ? `Conclusion: ${VOCABULARY.conclusions[conclusion]}.` : "You have given no conclusion.",
-    open.length > 0 && `Still only suggested: ${open.map(labelOf).map(midSentence).join(", ")}.`,
+    `${study.wording.patient}, version ${report.version}, will be verified in the name of ${ME}.`,
+    ...wording.before_signing,
   ];
   if (await ask("Sign this report?", paragraphs, "Sign")) await change("POST", "verify", undefined, seen);
 }
 
 const erase = action(async () => {
   const text = "Its images, reports and pending deliveries will be gone for good. The audit trail stays.";
-  if (await ask(`Erase the study of ${personName(study.patient_name)}?`, [text], "Erase", "danger")) {
+  if (await ask(`Erase the study of ${study.wording.patient}?`, [text], "Erase", "danger")) {
     await call("DELETE", ADDRESS);
     location.assign("/");
   }
 });
 
 function banner() {
-  const age = report?.patient.age_years;
-  const series = report && `${report.series.slice_count} slices of ${+report.series.slice_thickness_mm.toFixed(2)} mm`;
   const signature = report?.verification;
   const file = ([label, name]) =>
     h("a.button.small", { href: `${ADDRESS}/${name}?version=${report.version}`, download: "" }, label);
   return [
     h(
       ".identity",
-      h("h1", personName(study.patient_name)),
-      h("p.muted", joined(study.patient_id, study.sex, age != null && `${number(Math.floor(age))} y`, day(study.birth_date))),
+      h("h1", study.wording.patient),
+      h("p.muted", joined(study.patient_id, study.sex, wording?.age, day(study.birth_date))),
     ),
     h(
       ".identity",
       h("p", joined(study.description || "CT", day(study.study_date))),
-      h("p.muted", joined(study.accession_number, study.site, series, report?.series.contrast && "contrast")),
+      h("p.muted", joined(study.accession_number, study.site, wording?.series, report?.series.contrast && "contrast")),
     ),
     h(
       ".state",
       h("p", statePills(study)),
       report && h("p.muted.small", joined(`Version ${report.version}`, signature?.name, moment(signature?.at ?? report.created_at))),
     ),
-    report && h(".downloads", Object.entries(DOWNLOADS).map(file)),
+    report && h(".downloads", DOWNLOADS.map(file)),
     report &&
       hasRole("reader") &&
       h("button.primary", { id: "sign", disabled: report.update_pending || signature?.name === ME, onclick: sign }, "Sign report"),
@@ -145,7 +142,7 @@ function alerts() {
     report.update_pending && h("p.working", "The study is being looked at again. This is the last report."),
     report.update_error && h("p.failed", `The last rerun gave no new report: ${report.update_error}`),
     signed && signed < report.version && h("p", "Changed since ", signedCopy, " was signed."),
-    report.warnings.map((warning) => h("p", warning)),
+    wording.cautions.map((caution) => h("p", caution)),
   ];
 }
 
@@ -183,8 +180,8 @@ async function draw() {
   fill(byId("no-report"), !ready && withoutReport());
   if (ready) {
     const edit = editable && { drop: dropLesion, upload: (file) => change("PUT", "lesions", file) };
-    const cards = [burdenCard(report), changeCard(report), scoresCard(report), lesionsCard(report, goTo, edit)];
-    fill(byId("findings"), cards, historyCard());
+    const cards = [burdenCard, changeCard, scoresCard].map((make) => make(report, wording));
+    fill(byId("findings"), cards, lesionsCard(report, wording, goTo, edit), historyCard());
     form.show(report, study);
   }
   for (const part of document.querySelectorAll("details")) part.open = open.has(part.dataset.key);

@@ -1,6 +1,6 @@
 import { get, keepFresh } from "./api.js";
 import { byId, h, meter, refill } from "./dom.js";
-import { day, joined, moment, percent, personName, statePills } from "./format.js";
+import { day, joined, moment, statePills } from "./format.js";
 
 const form = byId("filters");
 // The search stays out of the address, which would put patients' names in the browser's history.
@@ -13,29 +13,30 @@ let newest = 0;
 
 function row(study) {
   const address = `/studies/${study.study_instance_uid}`;
+  const severity = study.wording.severity_score;
   const twoLines = (first, second) => h("td", h("", first), h(".muted.small", second));
   const open = (event) => event.target.closest("a") || location.assign(address);
   return h(
     "tr",
     { onclick: open },
     twoLines(
-      h("a", { href: address }, personName(study.patient_name)),
+      h("a", { href: address }, study.wording.patient),
       joined(study.patient_id, study.sex, day(study.birth_date)),
     ),
     twoLines(study.description || "CT", joined(study.accession_number, day(study.study_date))),
     h("td", study.site),
     h("td", moment(study.received_at)),
-    h("td", burden(study.lesion_percent)),
-    h("td.number", study.severity_score != null && [study.severity_score, h("span.muted", " / 25")]),
+    h("td", burden(study)),
+    h("td.number", severity && [severity.number, h("span.muted", severity.suffix)]),
     twoLines(statePills(study), study.reason),
     h("td", study.outcome),
   );
 }
 
-function burden(share) {
+function burden({ lesion_percent: share, wording }) {
   if (share == null) return null;
   const grade = share < 25 ? "mild" : share < 50 ? "moderate" : "severe";
-  return h(".amount", h("span.number", percent(share)), meter([grade, share]));
+  return h(".amount", h("span.number", wording.lesion_percent), meter([grade, share]));
 }
 
 async function load() {

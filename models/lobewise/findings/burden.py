@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lobewise.report.anatomy import Lesion, Lobe
-from lobewise.report.model import Burden, Lobes
+from lobewise.report.measurements import Burden
+from lobewise.report.model import Lobes
 from lobewise.segmentation.result import Coverage, Segmentation
 
 

@@ -1,6 +1,7 @@
 """How the burden has changed since the patient's previous study."""
 
-from lobewise.report.model import Burden, BurdenChange, Change, Report
+from lobewise.report.measurements import Burden, BurdenChange
+from lobewise.report.model import Change, Report
 
 MAX_VOLUME_RATIO = 1.25
 

@@ -23,7 +23,8 @@ from lobewise.findings.suggested import (
     suggest_reticulation,
 )
 from lobewise.report.anatomy import Lesion, Lobe
-from lobewise.report.model import Burden, KeySlice, Lobes, SeparateLesion
+from lobewise.report.measurements import Burden
+from lobewise.report.model import KeySlice, Lobes, SeparateLesion
 from lobewise.report.signs import SIGNS, Sign, SignSource, Value, settle
 from lobewise.segmentation.result import Coverage, Segmentation
 from lobewise.volume.grid import Grid

@@ -9,7 +9,8 @@ from lobewise.findings.depth import STEP, Depths
 from lobewise.findings.lesions import VISIBLE_ML, Piece
 from lobewise.findings.levels import areas
 from lobewise.report.anatomy import LEFT_LOBES, RIGHT_LOBES, Lesion, Lobe
-from lobewise.report.model import Burden, Lobes, SeparateLesion
+from lobewise.report.measurements import Burden
+from lobewise.report.model import Lobes, SeparateLesion
 from lobewise.report.signs import Value
 from lobewise.volume.grid import Mask
 

@@ -3,6 +3,7 @@
 from pydicom.sr.coding import Code
 
 from lobewise.report.anatomy import Lesion, Lobe
+from lobewise.report.measurements import Concept
 from lobewise.report.segments import Segment
 
 PRIVATE_SCHEME = "99LOBEWISE"
@@ -17,7 +18,6 @@ ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
 SEGMENTATION = Code("113076", "DCM", "Segmentation")
 SOURCE_IMAGE = Code("121322", "DCM", "Source image for image processing operation")
 PROBABILITY = Code("122157", "DCM", "Probability")
-VOLUME = Code("118565006", "SCT", "Volume")
 ANATOMY = Code("91723000", "SCT", "Anatomical Structure")
 ABNORMALITY = Code("49755003", "SCT", "Morphologically Abnormal Structure")
 LUNG = Code("39607008", "SCT", "Lung")
@@ -26,8 +26,6 @@ RIGHT = Code("24028007", "SCT", "Right")
 PRESENT = Code("52101004", "SCT", "Present")
 ABSENT = Code("272519000", "SCT", "Absent")
 
-MILLILITRE = Code("mL", "UCUM", "milliliter")
-PERCENT = Code("%", "UCUM", "percent")
 NO_UNITS = Code("1", "UCUM", "no units")
 
 _UPPER_LOBE = Code("45653009", "SCT", "Upper lobe of lung")
@@ -56,6 +54,11 @@ def private(name: str, meaning: str) -> Code:
     return Code(name, PRIVATE_SCHEME, meaning[:64])
 
 
+def coded(concept: Concept, field: str = "") -> Code:
+    """A declared concept or unit. One of ours takes the name of its field."""
+    return Code(concept.value or field, concept.scheme or PRIVATE_SCHEME, concept.meaning)
+
+
 def term_code(name: str, label: str) -> Code:
     return _SIGNS.get(name) or private(name, label)
 
@@ -63,5 +66,5 @@ def term_code(name: str, label: str) -> Code:
 def segment_codes(segment: Segment) -> tuple[Code, Code, Code | None]:
     """A segment's category, type and laterality."""
     if isinstance(segment.part, Lesion):
-        return ABNORMALITY, _SIGNS[segment.part.name.lower()], None
+        return ABNORMALITY, _SIGNS[segment.key], None
     return ANATOMY, *_LOBES[segment.part]

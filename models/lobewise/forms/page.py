@@ -13,8 +13,7 @@ from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import Flowable, Table
 
 from lobewise.forms.typeset import Style, Text, default_font
-
-Rgb = tuple[int, int, int]
+from lobewise.report.segments import Rgb
 
 rl_config.useA85 = 0  # Spelling pictures in ASCII would take longer than drawing the page.
 

@@ -12,7 +12,7 @@ from reportlab.lib.pagesizes import A4
 from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import Flowable, Spacer
 
-from lobewise.forms import wording
+from lobewise.forms import figures, wording
 from lobewise.forms.evidence import Evidence
 from lobewise.forms.page import (
     ALERT,
@@ -35,15 +35,13 @@ from lobewise.forms.page import (
 )
 from lobewise.forms.typeset import Text, default_font
 from lobewise.report.anatomy import Lobe
-from lobewise.report.model import Burden, BurdenChange, Report
+from lobewise.report.model import Report
 from lobewise.report.scores import SCORE_TITLES, Score
-from lobewise.report.segments import LESION_SEGMENTS, LOBE_SEGMENTS
+from lobewise.report.segments import LESION_SEGMENTS, Rgb
 from lobewise.report.signs import DECIDED_BY, SignSource, inline_label
 
 _MARGIN = 34.0
-_DASH = "\N{EN DASH}"
 _DOT = " \N{MIDDLE DOT} "
-_LOBE_ORDER = [LOBE_SEGMENTS[index] for index in (2, 3, 4, 0, 1)]  # right first, as it is read
 # What the table of lobes, or a broader sign, already says.
 _IMPLIED_SIGNS = {
     "severity_score",
@@ -81,7 +79,7 @@ def _sections(report: Report, evidence: Evidence) -> list[Flowable]:
         *_headline(report),
         *_notes(report),
         *_pictures(evidence),
-        *_lobes(report),
+        *_tables(report),
         *_signs(report),
         *_scores(report),
     ]
@@ -109,16 +107,15 @@ def _masthead(report: Report) -> list[Flowable]:
 
 def _identity(report: Report) -> list[Flowable]:
     patient, study, series = report.patient, report.study, report.series
-    groups = (_join(group.split("^"), " ") for group in (patient.name or "").split("="))
     at = f"{study.performed_at:%H:%M}" if study.performed_at else None
     columns: dict[str, list[str | None]] = {
         "Patient": [
-            _join(groups, " / ") or "No name",
+            wording.person_name(patient.name),
             _join([patient.id and f"ID {patient.id}", patient.issuer]),
             _join(
                 [
                     patient.birth_date and f"Born {patient.birth_date}",
-                    None if patient.age_years is None else f"{int(patient.age_years)} years",
+                    wording.age_words(patient),
                     patient.sex,
                 ]
             ),
@@ -130,7 +127,7 @@ def _identity(report: Report) -> list[Flowable]:
         ],
         "Series": [
             series.description or "No description",
-            f"{series.slice_count} slices of {series.slice_thickness_mm:.3g} mm",
+            wording.slices_words(series),
             "With contrast" if series.contrast else "No contrast recorded",
         ],
     }
@@ -142,28 +139,14 @@ def _identity(report: Report) -> list[Flowable]:
 
 
 def _headline(report: Report) -> list[Flowable]:
-    lungs, change = report.lungs, report.change.lungs if report.change else None
-    figures = [
-        ("Lung involved", "lesion_percent", ".1f", "%", " points"),
-        ("Lesion volume", "lesion_ml", ",.0f", " ml", " ml"),
-        ("Ground glass", "ground_glass_ml", ",.0f", " ml", " ml"),
-        ("Consolidation", "consolidation_ml", ",.0f", " ml", " ml"),
-        ("Severity score", "severity_score", "d", " / 25", ""),
-    ]
     cells = []
-    for title, field, form, unit, change_unit in figures:
-        value = getattr(lungs, field)
-        figure = "Withheld" if value is None else _amount(value, form) + unit
-        if value is not None and report.coverage == "partial":
-            title += ", scanned part"
-        cells.append([Text(title, SMALL), Text(figure, FIGURE)])
-        if (difference := getattr(change, field, None)) is not None:
-            cells[-1].append(
-                Text(f"{_signed(difference, form)}{change_unit} since previous", SMALL)
-            )
+    for figure in figures.headline(report).values():
+        cells.append([Text(figure.label, SMALL), Text(str(figure.value), FIGURE)])
+        if figure.change:
+            cells[-1].append(Text(f"{figure.change} since previous", SMALL))
     wash = ("BACKGROUND", (0, 0), (-1, -1), WASH)
     inset = ("LEFTPADDING", (0, 0), (-1, -1), 8)
-    return [table([cells], [20] * 5, wash, inset, padding=(4, 5))]
+    return [table([cells], [1] * len(cells), wash, inset, padding=(4, 5))]
 
 
 def _notes(report: Report) -> list[Flowable]:
@@ -173,7 +156,8 @@ def _notes(report: Report) -> list[Flowable]:
         lines.append(Text(replacement, BODY))
     if report.provenance.mask_corrected:
         lines.append(Text("A reader corrected the lesion mask.", BODY))
-    lines += [Text(f"Warning: {text}", replace(BODY, colour=ALERT)) for text in report.warnings]
+    alert = replace(BODY, colour=ALERT)
+    lines += [Text(f"Warning: {text}", alert) for text in wording.cautions(report)]
     return [Spacer(0, 5), *lines] if lines else []
 
 
@@ -186,51 +170,46 @@ def _pictures(evidence: Evidence) -> list[Flowable]:
     return [Spacer(0, 7), Pictures(jpegs, captions)] if jpegs else []
 
 
-def _lobes(report: Report) -> list[Flowable]:
-    def row(burden: Burden, change: BurdenChange | None, bold: bool) -> list[Any]:
-        style = replace(NUMBER, bold=bold)
-        numbers = [
-            (burden.volume_ml, ",.0f"),
-            (burden.ground_glass_ml, ",.1f"),
-            (burden.consolidation_ml, ",.1f"),
-            (burden.lesion_percent, ".1f"),
-            (burden.severity_score, "d"),
-        ]
-        cells: list[Any] = [Text(_DASH if n is None else _amount(n, f), style) for n, f in numbers]
-        bars = [
-            (ml / burden.volume_ml, segment.rgb)
-            for ml, segment in zip(
-                (burden.ground_glass_ml, burden.consolidation_ml), LESION_SEGMENTS, strict=True
-            )
-            if burden.volume_ml
-        ]
-        cells.insert(4, "" if burden.lesion_percent is None else Gauge(bars))
-        if report.change:
-            points = change.lesion_percent if change else None
-            cells.append(Text(_DASH if points is None else _signed(points, ".1f"), style))
-        return cells
-
-    titles = ["Volume, ml", "Ground glass, ml", "Consolidation, ml", "Involved, %", "", "Severity"]
-    titles += ["Change, points"] if report.change else []
-    head: list[Any] = [Text(title, replace(SMALL, align=1)) for title in titles]
-    head[1:3] = [Swatch(s.rgb, text) for s, text in zip(LESION_SEGMENTS, head[1:3], strict=True)]
-    rows = [[Text("Lobes", HEADING), *head]]
-    for segment in _LOBE_ORDER:
-        key = segment.part.name.lower()
-        burden = getattr(report.lobes, key)
-        name = segment.label.removesuffix(" lobe") + ("" if burden.volume_ml else ", not found")
-        change = report.change.lobes.get(key) if report.change else None
-        rows.append([Swatch(segment.rgb, Text(name, BODY)), *row(burden, change, False)])
-    total = report.change.lungs if report.change else None
-    rows.append([Text("Both lungs", STRONG), *row(report.lungs, total, True)])
-    widths = [19, 10, 15, 16, 11, 15, 8, 13][: len(rows[0])]
-    lines = [("LINEBELOW", (0, row), (-1, row), 0.6, RULE) for row in (0, 5)]
-    middle = ("VALIGN", (0, 0), (-1, -1), "MIDDLE")
-    section = [Spacer(0, 6), table(rows, widths, *lines, middle, padding=(0.7, 0.9))]
-    if report.change:
-        since = f"Changes are counted from {wording.previous_words(report)}."
-        section.append(Text(_join([since, *report.change.caveats], " "), SMALL))
+def _tables(report: Report) -> list[Flowable]:
+    section = []
+    for each in figures.tables(report).values():
+        section += [Spacer(0, 6), _table(each, compared=report.change is not None)]
+        section += [Text(each.note, SMALL)] if each.note else []
+    if change := report.change:
+        section.append(Text(_join([wording.comparison_words(change), *change.caveats], " "), SMALL))
     return section
+
+
+def _table(measured: figures.Table, compared: bool) -> Flowable:
+    """The share of lung involved also gets a bar, and its change."""
+    rows = measured.rows
+    styles = [replace(NUMBER, bold=row.total) for row in rows]
+    colours = {f"{segment.key}_ml": segment.rgb for segment in LESION_SEGMENTS}
+
+    def marked(text: Text, rgb: Rgb | None) -> Flowable:
+        return Swatch(rgb, text) if rgb else text
+
+    def numbers(heading: str, cells: Iterable[str], rgb: Rgb | None = None) -> list[Any]:
+        return [marked(Text(heading, replace(SMALL, align=1)), rgb), *map(Text, cells, styles)]
+
+    names = [marked(Text(row.label, STRONG if row.total else BODY), row.rgb) for row in rows]
+    columns: list[tuple[float, list[Any]]] = [(19, [Text(measured.title, HEADING), *names])]
+    for column in measured.columns:
+        field, heading = column.field, str(column)
+        cells = numbers(heading, (row.cells[field] for row in rows), colours.get(field))
+        columns.append((max(len(heading), 8), cells))
+        if field == "lesion_percent":
+            bars = (list(zip(row.shares, colours.values(), strict=False)) for row in rows)
+            columns.append((15, ["", *(Gauge(each) if each else "" for each in bars)]))
+    if compared and "lesion_percent" in rows[0].changes:
+        changes = (row.changes["lesion_percent"] for row in rows)
+        columns.append((13, numbers("Change, points", changes)))
+    widths, by_column = zip(*columns, strict=True)
+    ruled = {0, sum(not row.total for row in rows)} - {len(rows)}
+    lines = [("LINEBELOW", (0, row), (-1, row), 0.6, RULE) for row in sorted(ruled)]
+    middle = ("VALIGN", (0, 0), (-1, -1), "MIDDLE")
+    by_row = [list(row) for row in zip(*by_column, strict=True)]
+    return table(by_row, widths, *lines, middle, padding=(0.7, 0.9))
 
 
 def _signs(report: Report) -> list[Flowable]:
@@ -310,7 +289,7 @@ def _caveats(scored: Sequence[tuple[str, Score]]) -> list[list[Text]]:
     """Each remark once, in a row beside the scores that it is about."""
     about = defaultdict(list)
     for name, score in scored:
-        cohort = score.cohort and f"Fitted on {score.cohort}"
+        cohort = wording.cohort_words(score)
         validation = (score.validation.method, *score.validation.notes) if score.validation else ()
         sentences = [part for text in validation for part in re.split(r"(?<=\.) (?=[A-Z])", text)]
         for remark in filter(None, dict.fromkeys([cohort, *sentences, *score.notes])):
@@ -341,17 +320,6 @@ def _footer(report: Report) -> Flowable:
 def _heading(title: str) -> list[Flowable]:
     rule = ("LINEBELOW", (0, 0), (-1, 0), 0.6, RULE)
     return [Spacer(0, 6), table([[Text(title, HEADING)]], [100], rule), Spacer(0, 1.5)]
-
-
-def _amount(value: float, form: str) -> str:
-    """Never a zero by rounding."""
-    text = f"{value:{form}}"
-    return f"<{text[:-1]}1" if value and not text.strip("0.") else text
-
-
-def _signed(difference: float, form: str) -> str:
-    size = f"{abs(difference):{form}}"
-    return size if not size.strip("0.") else ("+" if difference > 0 else _DASH) + size
 
 
 def _join(parts: Iterable[object], separator: str = _DOT) -> str:

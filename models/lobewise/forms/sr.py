@@ -5,6 +5,7 @@ from typing import Any
 
 import highdicom as hd
 from highdicom import sr
+from pydantic import BaseModel
 from pydicom import Dataset
 from pydicom.sr.coding import Code
 from pydicom.uid import Comprehensive3DSRStorage, SegmentationStorage
@@ -27,20 +28,14 @@ from lobewise.forms.instance import (
 )
 from lobewise.forms.seg import tracking_uid
 from lobewise.report.anatomy import Lobe
-from lobewise.report.model import Burden, BurdenChange, Report
+from lobewise.report.measurements import Burden, declared
+from lobewise.report.model import Report
 from lobewise.report.scores import SCORE_TITLES, Score
 from lobewise.report.segments import SEGMENTS, Segment
 from lobewise.report.signs import Sign, Value
 from lobewise.volume.header import PRODUCT_NAME
 from lobewise.volume.source import SourceSeries
 
-_BURDEN = {
-    "lesion_ml": ("Lesion volume", codes.MILLILITRE),
-    "lesion_percent": ("Lesion share of volume", codes.PERCENT),
-    "ground_glass_ml": ("Ground glass volume", codes.MILLILITRE),
-    "consolidation_ml": ("Consolidation volume", codes.MILLILITRE),
-    "severity_score": ("CT severity score", codes.NO_UNITS),
-}
 _CONTAINS, _MODIFIES = sr.RelationshipTypeValues.CONTAINS, sr.RelationshipTypeValues.HAS_CONCEPT_MOD
 
 
@@ -119,7 +114,7 @@ def _measurement_report(report: Report, source: SourceSeries, seg: SegReference)
     clinical = [
         _evaluation(*pair) for pair in report.reader.clinical.items() if pair[1] is not None
     ]
-    lungs = _burden(report.lungs, report.change.lungs if report.change else None)
+    lungs = _measurements(report.lungs, report.change.lungs if report.change else None)
     groups: list[Any] = [
         _group(source, "Both lungs", lungs, finding_sites=[sr.FindingSite(codes.LUNG)]),
         *(_segment_group(segment, report, source, seg) for segment in SEGMENTS),
@@ -151,9 +146,9 @@ def _remarks(report: Report) -> Iterator[sr.ContentItem]:
     yield from _texts("conclusion", "Reader's conclusion", wording.conclusion_words(report))
     yield from _texts("predecessor", "Replaces", wording.replacement_words(report))
     if report.change:
-        compared = f"Changes are counted from {wording.previous_words(report)}."
+        compared = wording.comparison_words(report.change)
         yield from _texts("change", "Comparison", compared, *report.change.caveats)
-    yield from _texts("warning", "Warning", *report.warnings)
+    yield from _texts("warning", "Warning", *wording.cautions(report))
     yield from _texts("not_assessed", "Not assessed", report.not_assessed)
     yield sr.TextContentItem(codes.COMMENT, report.notice, _CONTAINS)
 
@@ -170,14 +165,14 @@ def _segment_group(
     segment: Segment, report: Report, source: SourceSeries, seg: SegReference
 ) -> sr.VolumetricROIMeasurementsAndQualitativeEvaluations:
     category, kind, laterality = codes.segment_codes(segment)
-    key = segment.part.name.lower()
+    key = segment.key
     if isinstance(segment.part, Lobe):
         site, network = sr.FindingSite(kind, laterality), "lobes"
         change = report.change.lobes.get(key) if report.change else None
-        items = _burden(getattr(report.lobes, key), change)
+        items = _measurements(getattr(report.lobes, key), change)
     else:
         site, network = sr.FindingSite(codes.LUNG), "lesions"
-        items = [_number(codes.VOLUME, getattr(report.lungs, f"{key}_ml"), codes.MILLILITRE)]
+        items = [_volume(getattr(report.lungs, f"{key}_ml"))]
         if report.provenance.mask_corrected:
             items += _texts("mask_corrected", "Mask", "Corrected by a reader.")
     group = sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
@@ -217,7 +212,7 @@ def _score_group(
         *_texts("reason", "No score, because", score.reason),
         *_texts("classes", "Probability of", wording.classes_words(score)),
         *_texts("verdict", "Verdict at the cut-off", score.verdict),
-        *_texts("path", "Path through the tree", "; ".join(score.path)),
+        *_texts("path", "Path through the tree", wording.path_words(score)),
         *_texts("cohort", "Fitted on", score.cohort),
         *_texts("validation", "Validation", *validation),
         *_texts("note", "Note", research, *score.notes),
@@ -226,13 +221,22 @@ def _score_group(
     return _group(source, f"Score: {SCORE_TITLES[name]}", items, algorithm_id=algorithm)
 
 
-def _burden(burden: Burden, change: BurdenChange | None) -> list[sr.ContentItem]:
-    items = [_number(codes.VOLUME, burden.volume_ml, codes.MILLILITRE)]
-    for values, prefix, suffix in ((burden, "", ""), (change, "change.", ", change")):
-        for field, (meaning, unit) in _BURDEN.items():
-            if (value := getattr(values, field, None)) is not None:
-                items.append(_number(codes.private(prefix + field, meaning + suffix), value, unit))
-    return items
+def _measurements(values: BaseModel, change: BaseModel | None) -> list[sr.ContentItem]:
+    """Each declared measurement that has a value, then each change."""
+    amounts, changes = [], []
+    for field, measurement in declared(type(values)).items():
+        concept, unit = measurement.code, codes.coded(measurement.unit.code)
+        if (value := getattr(values, field)) is not None:
+            amounts.append(_number(codes.coded(concept, field), value, unit))
+        if (value := getattr(change, field, None)) is not None:
+            name = codes.private(f"change.{field}", f"{concept.meaning}, change")
+            changes.append(_number(name, value, unit))
+    return amounts + changes
+
+
+def _volume(volume_ml: float) -> sr.ContentItem:
+    measurement = declared(Burden)["volume_ml"]
+    return _number(codes.coded(measurement.code), volume_ml, codes.coded(measurement.unit.code))
 
 
 def _evaluation(name: str, value: Value) -> sr.ContentItem:

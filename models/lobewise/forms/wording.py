@@ -1,20 +1,75 @@
-"""The report's values in words, the same in the SR, the PDF and the terminal."""
+"""The report's values in words, the same in every form and on the page."""
 
 import re
+from decimal import ROUND_HALF_UP, Decimal
+from math import inf
 
 import numpy as np
 
-from lobewise.report.model import Report
+from lobewise.report.measurements import Rounding
+from lobewise.report.model import Change, Patient, Report, Series
 from lobewise.report.scores import Score, Scores, Validation
 from lobewise.report.signs import CONCLUSIONS, VOCABULARY, Value, inline_label
 from lobewise.volume.header import Vector
 from lobewise.volume.source import SourceSeries
 
+MISSING = "\N{EN DASH}"
+UNRELIABLE = "unreliable: far outside the fitted range"
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
     return _CONTROLS.sub(" ", text)
+
+
+def amount(value: float | None, rounding: Rounding) -> str:
+    """Never a zero by rounding, nor for what was not measured."""
+    if value is None:
+        return MISSING
+    rounded = _rounded(value, rounding)
+    if value > 0 and not rounded:
+        return f"<{Decimal(1).scaleb(-rounding.decimals)}"
+    return f"{rounded or abs(rounded):,}"
+
+
+def signed(difference: float | None, rounding: Rounding) -> str:
+    if difference is None:
+        return MISSING
+    rounded = _rounded(difference, rounding)
+    return f"{rounded:+,}" if rounded else amount(0, rounding)
+
+
+def _rounded(value: float, rounding: Rounding) -> Decimal:
+    """As a person rounds the digits in the JSON: 9.35 is 9.4, though its float lies just below."""
+    exact = Decimal(str(value))
+    fine = exact.quantize(Decimal(1).scaleb(-rounding.decimals), ROUND_HALF_UP)
+    whole = abs(fine) >= rounding.whole_from or (not value and rounding.whole_from < inf)
+    return exact.quantize(Decimal(1), ROUND_HALF_UP) if whole else fine
+
+
+def person_name(name: str | None) -> str:
+    """DICOM's FAMILY^GIVEN^MIDDLE, with any ideographic or phonetic spellings after "="."""
+    spellings = []
+    for group in (name or "").split("="):
+        family, *others = group.split("^")
+        spellings.append(", ".join(filter(None, [family, " ".join(filter(None, others))])))
+    return " / ".join(filter(None, spellings)) or "No name"
+
+
+def age_words(patient: Patient) -> str | None:
+    if patient.age_years is None:
+        return None
+    years = int(patient.age_years)
+    return "1 year" if years == 1 else f"{years} years"
+
+
+def slices_words(series: Series) -> str:
+    return f"{series.slice_count} slices of {series.slice_thickness_mm:.3g} mm"
+
+
+def cautions(report: Report) -> list[str]:
+    """What must be read before the figures."""
+    return list(report.warnings)
 
 
 def value_words(name: str, value: Value) -> str:
@@ -47,13 +102,16 @@ def classes_words(score: Score) -> str | None:
     return f"{score.classes.positive} versus {score.classes.negative}" if score.classes else None
 
 
+def question_words(score: Score) -> str:
+    question = f"Probability of {classes_words(score)}" if score.classes else "Not available"
+    return question + "; research scores that name no diagnosis" * score.reference
+
+
 def scores_by_question(scores: Scores) -> dict[str, list[tuple[str, Score]]]:
     """The scores that answer one question, under a heading that states it."""
     questions: dict[str, list[tuple[str, Score]]] = {}
     for name, score in scores.items():
-        heading = f"Probability of {classes_words(score)}" if score.classes else "Not available"
-        heading += "; research scores that name no diagnosis" * score.reference
-        questions.setdefault(heading, []).append((name, score))
+        questions.setdefault(question_words(score), []).append((name, score))
     return questions
 
 
@@ -74,20 +132,50 @@ def percent(probability: float) -> str:
     )
 
 
+def range_words(score: Score) -> str | None:
+    """What the unknown inputs leave open, if that shows after rounding."""
+    low, high = map(percent, score.range or (0, 0))
+    return f"{low} to {high}" if low != high else None
+
+
+def verdict_words(score: Score) -> str | None:
+    return score.verdict and f"Verdict: {score.verdict}"
+
+
+def cutoff_words(score: Score) -> str | None:
+    return None if score.cutoff is None else f"cut-off {percent(score.cutoff)}"
+
+
+def cohort_words(score: Score) -> str | None:
+    return score.cohort and f"Fitted on {score.cohort}"
+
+
+def path_words(score: Score) -> str:
+    return "; ".join(score.path)
+
+
+def score_essentials(score: Score) -> list[str]:
+    essentials = [
+        None if score.radscore is None else f"Radscore {score.radscore:.2f}",
+        auc_words(score.validation) if score.validation else None,
+        None if score.prevalence is None else f"at {100 * score.prevalence:.2g}% prevalence",
+        range_words(score) and score.ask_next and f"confirm first: {inline_label(score.ask_next)}",
+    ]
+    return [each for each in essentials if each]
+
+
 def score_details(score: Score) -> list[str]:
     """What must stand beside a probability wherever it is shown."""
-    low, high = score.range or (0, 0)
+    span = range_words(score)
     details = [
-        score.verdict and f"Verdict: {score.verdict}",
-        score.cutoff is not None and f"cut-off {percent(score.cutoff)}",
-        "unreliable: far outside the fitted range" if score.outside_range else None,
-        score.radscore is not None and f"Radscore {score.radscore:.2f}",
-        high - low > 0.005 and f"{percent(low)} to {percent(high)} over the unknown inputs",
-        score.ask_next and f"confirm first: {inline_label(score.ask_next)}",
-        score.validation and auc_words(score.validation),
-        "; ".join(score.path),
+        verdict_words(score),
+        cutoff_words(score),
+        UNRELIABLE if score.outside_range else None,
+        span and f"{span} over the unknown inputs",
+        *score_essentials(score),
+        path_words(score),
     ]
-    return [detail for detail in details if isinstance(detail, str) and detail]
+    return [detail for detail in details if detail]
 
 
 def replaced_versions(report: Report) -> str:
@@ -107,10 +195,14 @@ def conclusion_words(report: Report) -> str | None:
     return None if level is None else f"{CONCLUSIONS[level]} (level {level} of 5)"
 
 
-def previous_words(report: Report) -> str:
+def previous_date(change: Change) -> str:
+    """Empty if the previous study has no date."""
+    days = change.days
+    ago = None if not days else "1 day earlier" if days == 1 else f"{days} days earlier"
+    return ", ".join(str(part) for part in (change.performed_on, ago) if part)
+
+
+def comparison_words(change: Change) -> str:
     """Which study the change is counted from."""
-    change = report.change
-    day = f" of {change.performed_on.isoformat()}" if change and change.performed_on else ""
-    days = change.days if change else None
-    ago = "" if not days else ", 1 day earlier" if days == 1 else f", {days} days earlier"
-    return f"the previous study{day}{ago}"
+    when = previous_date(change)
+    return f"Changes are counted from the previous study{when and ' of '}{when}."

@@ -5,9 +5,10 @@ from datetime import UTC, date, datetime, time
 from enum import StrEnum
 from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, WithJsonSchema
+from pydantic import AwareDatetime, Field, WithJsonSchema
 
 from lobewise.report.anatomy import Lobe
+from lobewise.report.measurements import Burden, BurdenChange, Frozen
 from lobewise.report.scores import Scores
 from lobewise.report.signs import Sign, Value
 
@@ -22,16 +23,12 @@ PointMm = Annotated[tuple[float, float, float], Field(description="DICOM's LPS m
 LocalTime = Annotated[time, WithJsonSchema({"type": "string", "description": "At the scanner."})]
 
 
-class _Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-
 class Status(StrEnum):
     PRELIMINARY = "preliminary"
     VERIFIED = "verified"
 
 
-class Patient(_Frozen):
+class Patient(Frozen):
     """As the images give it. What they leave out is null."""
 
     id: str | None = None
@@ -42,14 +39,14 @@ class Patient(_Frozen):
     age_years: float | None = None
 
 
-class Study(_Frozen):
+class Study(Frozen):
     accession_number: str | None = None
     description: str | None = None
     performed_on: date | None = None
     performed_at: LocalTime | None = None
 
 
-class Series(_Frozen):
+class Series(Frozen):
     """The images that were analysed."""
 
     description: str | None = None
@@ -58,18 +55,7 @@ class Series(_Frozen):
     contrast: bool = False
 
 
-class Burden(_Frozen):
-    """How much of one lobe, or of both lungs, is lesion."""
-
-    volume_ml: float
-    lesion_ml: float
-    lesion_percent: float | None = Field(description="Null if the scan misses much of the lungs.")
-    ground_glass_ml: float
-    consolidation_ml: float
-    severity_score: int | None = Field(description="0-5 for a lobe, 0-25 for the lungs.")
-
-
-class Lobes(_Frozen):
+class Lobes(Frozen):
     """A lobe that was not found has no volume, and a null percentage and score."""
 
     left_upper: Burden
@@ -82,7 +68,7 @@ class Lobes(_Frozen):
         return ((lobe, getattr(self, lobe.key)) for lobe in Lobe)
 
 
-class SeparateLesion(_Frozen):
+class SeparateLesion(Frozen):
     """One connected lesion."""
 
     id: int = Field(description="1 is the largest. Ids hold within one mask only.")
@@ -95,7 +81,7 @@ class SeparateLesion(_Frozen):
     point_mm: PointMm = Field(description="A point inside it, in DICOM's LPS millimetres.")
 
 
-class KeySlice(_Frozen):
+class KeySlice(Frozen):
     """An axial level worth a look."""
 
     caption: str
@@ -104,15 +90,15 @@ class KeySlice(_Frozen):
     sign: str | None = Field(default=None, description="The suggested sign that it shows.")
 
 
-class ReaderInput(_Frozen):
+class ReaderInput(Frozen):
     """What a reader has said. Later automatic versions keep it."""
 
     signs: dict[str, Value] = Field(default={}, description="Null makes a sign unknown.")
-    clinical: dict[str, Value] = {}
+    clinical: dict[str, Value] = Field(default={})
     conclusion: int | None = Field(default=None, description="Schuster's five levels.")
 
 
-class Predecessor(_Frozen):
+class Predecessor(Frozen):
     """The version that this one replaces, and with it every version from 1 on."""
 
     version: int
@@ -120,23 +106,13 @@ class Predecessor(_Frozen):
     created_at: tuple[AwareDatetime, ...] = Field(description="Of each earlier version, in order.")
 
 
-class Verification(_Frozen):
+class Verification(Frozen):
     name: str
     at: AwareDatetime
     organization: str | None = None
 
 
-class BurdenChange(_Frozen):
-    """This study minus the previous one. Null where either lacks the figure."""
-
-    lesion_ml: float | None
-    lesion_percent: float | None
-    ground_glass_ml: float | None
-    consolidation_ml: float | None
-    severity_score: int | None
-
-
-class Change(_Frozen):
+class Change(Frozen):
     """The difference from the patient's previous study."""
 
     study_instance_uid: str | None
@@ -148,7 +124,7 @@ class Change(_Frozen):
     caveats: tuple[str, ...] = ()
 
 
-class Provenance(_Frozen):
+class Provenance(Frozen):
     software_version: str
     networks: dict[str, str] = Field(description="The version of each segmentation network.")
     diagnosis_models: dict[str, str] = Field(description="The version of each diagnostic model.")
@@ -159,7 +135,7 @@ class Provenance(_Frozen):
     timings_s: dict[str, float] = Field(description="Seconds by stage.")
 
 
-class Report(_Frozen):
+class Report(Frozen):
     """One version of the findings on one study. The UIDs are null for a NIfTI file."""
 
     schema_version: Literal[1] = 1

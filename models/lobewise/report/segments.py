@@ -4,13 +4,20 @@ from dataclasses import dataclass
 
 from lobewise.report.anatomy import Lesion, Lobe
 
+Rgb = tuple[int, int, int]
+
 
 @dataclass(frozen=True)
 class Segment:
     number: int
     label: str
-    rgb: tuple[int, int, int]
+    rgb: Rgb
     part: Lobe | Lesion
+
+    @property
+    def key(self) -> str:
+        """Its name in the report."""
+        return self.part.name.lower()
 
 
 # The colours are those of the browser viewer.
@@ -26,3 +33,4 @@ LESION_SEGMENTS = (
     Segment(7, "Consolidation", (255, 92, 71), Lesion.CONSOLIDATION),
 )
 SEGMENTS = LOBE_SEGMENTS + LESION_SEGMENTS
+LOBES_AS_READ = LOBE_SEGMENTS[2:] + LOBE_SEGMENTS[:2]  # The right lung comes first.

@@ -53,7 +53,7 @@ def named(report, name):
 def test_the_page_holds_the_report(report, evidence):
     pdf = render_pdf(report, evidence)
     text, lower = text_of(pdf), report.lobes.right_lower
-    row = f"{lower.volume_ml:,.0f} {lower.ground_glass_ml:.1f} {lower.consolidation_ml:.1f}"
+    row = f"{lower.volume_ml:,.0f} {lower.ground_glass_ml:.0f} {lower.consolidation_ml:.0f}"
     for expected in (
         "PRELIMINARY",
         f"Right lower {row} {lower.lesion_percent:.1f} {lower.severity_score}",
@@ -112,7 +112,7 @@ def test_a_small_lesion_in_part_of_the_lungs_is_not_shown_as_none(report):
     lungs = report.lungs.model_copy(update={"ground_glass_ml": 0.3, "consolidation_ml": 0.03})
     partial = report.model_copy(update={"lungs": lungs, "coverage": "partial"})
     text = text_of(render_pdf(partial, Evidence()))
-    for expected in ("Ground glass, scanned part", "<1 ml <1 ml", "0.3 <0.1"):
+    for expected in ("Ground glass, scanned part", "0.3 ml <0.1 ml", "0.3 <0.1"):
         assert expected in text
 
 
@@ -135,8 +135,8 @@ def test_a_small_lesion_in_part_of_the_lungs_is_not_shown_as_none(report):
 )
 def test_names_survive_in_any_script_and_markup_stays_text(report, name):
     text = text_of(render_pdf(named(report, name), Evidence()))
-    # Arabic comes back in its joined forms.
-    assert normalize("NFKC", name.replace("^", " ")) in normalize("NFKC", text)
+    # Arabic comes back in its joined forms. In right-to-left text, poppler moves the comma.
+    assert normalize("NFKC", name.replace("^", " ")) in normalize("NFKC", text.replace(",", ""))
 
 
 def test_a_character_that_no_font_has_is_shown_by_its_number(report):

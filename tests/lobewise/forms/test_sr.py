@@ -13,6 +13,7 @@ from pydicom.sr.coding import Code
 from lobewise.forms import codes
 from lobewise.forms.encapsulated import wrap_pdf
 from lobewise.forms.sr import render_sr
+from lobewise.report.measurements import Burden, declared
 from lobewise.volume.choice import rank_series
 from lobewise.volume.header import IDENTITY_KEYWORDS, read_header
 from tests.support.environment import program
@@ -180,6 +181,8 @@ def test_results_that_come_back_are_never_analysed(make_case):
 def test_standard_codes_are_in_pydicoms_dictionary():
     tables = [vars(codes).values(), codes._SIGNS.values(), *codes._LOBES.values()]
     ours = {code for table in tables for code in table if isinstance(code, Code)}
+    for measurement in declared(Burden).values():
+        ours |= {codes.coded(c) for c in (measurement.code, measurement.unit.code) if c.scheme}
     known = {
         (code.scheme_designator, code.value)
         for scheme in (standard.DCM, standard.SCT, standard.LN, standard.UCUM, standard.UMLS)

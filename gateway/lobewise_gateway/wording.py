@@ -1,0 +1,194 @@
+"""What the pages show, in words. Their scripts lay it out, and format no figure or name.
+
+Only dates and clock times are left to the browser, which knows its reader's time zone.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from lobewise.forms import figures, wording
+from lobewise.forms.figures import Figure, Quantity, Table
+from lobewise.report.measurements import TENTHS, VOLUME, WHOLE, Rounding
+from lobewise.report.model import Report, SeparateLesion
+from lobewise.report.scores import SCORE_TITLES, Score, Share
+from lobewise.report.segments import LOBE_SEGMENTS
+from lobewise.report.signs import SignSource, inline_label
+from lobewise_services.monitoring.queue import Destination, Process, Stage
+
+LISTED_LESIONS = 50
+
+
+@dataclass(frozen=True)
+class StudyWords:
+    patient: str
+    lesion_percent: str | None
+    severity_score: Quantity | None
+
+
+@dataclass(frozen=True)
+class LesionWords:
+    name: str
+    volume_ml: str
+    mean_hu: str
+
+
+@dataclass(frozen=True)
+class TermWords:
+    value: str
+    log_odds: str
+    share: str
+
+
+@dataclass(frozen=True)
+class ScoreWords:
+    """`caution`, `verdict` and `details` must be read with the probability."""
+
+    title: str
+    question: str
+    probability: str | None
+    range: str | None
+    cutoff: str | None
+    verdict: str | None
+    caution: str | None
+    details: list[str]
+    grounds: list[str]
+    terms: list[TermWords]
+
+
+@dataclass(frozen=True)
+class ReportWords:
+    """Lesions and terms are in the report's own order."""
+
+    age: str | None
+    series: str
+    cautions: list[str]
+    headline: dict[str, Figure]
+    tables: dict[str, Table]
+    previous_study: str | None
+    lesion_count: str
+    lesions: list[LesionWords]
+    scores: dict[str, ScoreWords]
+    before_signing: list[str]
+
+
+@dataclass(frozen=True)
+class QueueWords:
+    """Stages, processes and destinations are by name."""
+
+    oldest_wait: str
+    disk_free: str
+    stages: dict[str, tuple[str, str]]
+    heartbeats: dict[str, str]
+    oldest_pending: dict[str, str]
+    studies: dict[str, str]
+    deliveries: dict[str, dict[str, str]]
+
+
+def word_study(name: str, lesion_percent: float | None, severity_score: int | None) -> StudyWords:
+    return StudyWords(
+        wording.person_name(name),
+        None if lesion_percent is None else str(figures.quantity("lesion_percent", lesion_percent)),
+        None if severity_score is None else figures.quantity("severity_score", severity_score),
+    )
+
+
+def word_report(report: Report) -> ReportWords:
+    count = len(report.lesions)
+    return ReportWords(
+        age=wording.age_words(report.patient),
+        series=wording.slices_words(report.series),
+        cautions=wording.cautions(report),
+        headline=figures.headline(report),
+        tables=figures.tables(report),
+        previous_study=wording.previous_date(report.change) if report.change else None,
+        lesion_count=f"The largest {LISTED_LESIONS} of {count}"
+        if count > LISTED_LESIONS
+        else f"{count} separate",
+        lesions=[_lesion(lesion) for lesion in report.lesions[:LISTED_LESIONS]],
+        scores={name: _score(name, score) for name, score in report.scores.items()},
+        before_signing=_before_signing(report),
+    )
+
+
+def word_queue(
+    studies: dict[str, int],
+    oldest_wait_s: float,
+    disk_free_bytes: int,
+    stages: Sequence[Stage],
+    processes: Sequence[Process],
+    destinations: Sequence[Destination],
+) -> QueueWords:
+    now = datetime.now(UTC)
+    return QueueWords(
+        oldest_wait=duration(oldest_wait_s) if studies["queued"] else wording.MISSING,
+        disk_free=f"{wording.amount(disk_free_bytes / 2**30, TENTHS)} GiB",
+        stages={s.name: (duration(s.median_s), duration(s.p95_s)) for s in stages},
+        heartbeats={
+            p.name: f"{duration(max((now - p.seen_at).total_seconds(), 0))} ago" for p in processes
+        },
+        oldest_pending={
+            d.name: duration(d.oldest_pending_s) if d.oldest_pending_s else wording.MISSING
+            for d in destinations
+        },
+        studies={state: f"{count:,}" for state, count in studies.items()},
+        deliveries={
+            d.name: {state: f"{count:,}" for state, count in d.deliveries.items()}
+            for d in destinations
+        },
+    )
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{wording.amount(seconds, Rounding(1, whole_from=10))} s"
+    if seconds < 5400:
+        return f"{wording.amount(seconds / 60, WHOLE)} min"
+    return f"{wording.amount(seconds / 3600, TENTHS)} h"
+
+
+def _lesion(lesion: SeparateLesion) -> LesionWords:
+    lobe = next(each.label for each in LOBE_SEGMENTS if each.key == lesion.lobe)
+    return LesionWords(
+        f"{lesion.id}. {lobe.removesuffix(' lobe')}",
+        wording.amount(lesion.volume_ml, VOLUME),
+        wording.amount(lesion.mean_hu, WHOLE),
+    )
+
+
+def _score(name: str, score: Score) -> ScoreWords:
+    tested = (score.validation.method, *score.validation.notes) if score.validation else ()
+    grounds = [wording.path_words(score), *score.notes, wording.cohort_words(score), *tested]
+    return ScoreWords(
+        title=SCORE_TITLES[name],
+        question=wording.question_words(score),
+        probability=None if score.probability is None else wording.percent(score.probability),
+        range=wording.range_words(score),
+        cutoff=wording.cutoff_words(score),
+        verdict=wording.verdict_words(score),
+        caution=wording.UNRELIABLE if score.outside_range else None,
+        details=wording.score_essentials(score),
+        grounds=[line for line in grounds if line],
+        terms=[_term(term) for term in score.terms],
+    )
+
+
+def _term(term: Share) -> TermWords:
+    value = term.value if term.known else None
+    if isinstance(value, bool):
+        words = "yes" if value else "no"
+    elif isinstance(value, int | float):
+        words = f"{float(f'{value:.3g}'):g}"
+    else:
+        words = "" if term.known and value is None else wording.value_words(term.name, value)
+    log_odds = wording.signed(term.log_odds, Rounding(2))
+    return TermWords(words, f"{log_odds} in log-odds", f"{term.share:.0%}")
+
+
+def _before_signing(report: Report) -> list[str]:
+    conclusion = wording.conclusion_words(report)
+    lines = [f"Conclusion: {conclusion}." if conclusion else "You have given no conclusion."]
+    suggested = [name for name, sign in report.signs.items() if sign.source is SignSource.SUGGESTED]
+    if suggested:
+        lines.append(f"Still only suggested: {', '.join(map(inline_label, suggested))}.")
+    return lines

@@ -1,0 +1,150 @@
+"""A report's measurements, rounded and named. A form lays them out, and formats none itself."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from lobewise.forms.wording import amount, signed
+from lobewise.report.measurements import (
+    HEADLINE,
+    LOBE_TABLES,
+    Burden,
+    Layout,
+    Measurement,
+    declared,
+)
+from lobewise.report.model import Report
+from lobewise.report.segments import LOBES_AS_READ, Rgb
+
+
+@dataclass(frozen=True)
+class Quantity:
+    number: str
+    suffix: str = ""
+
+    def __str__(self) -> str:
+        return self.number + self.suffix
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One figure of the headline. `change` and `previous` need a comparison that gives them."""
+
+    label: str
+    value: Quantity
+    change: Quantity | None
+    previous: Quantity | None
+
+
+@dataclass(frozen=True)
+class Column:
+    field: str
+    heading: str
+    brief: str
+    unit: str
+    change_unit: str
+
+    def __str__(self) -> str:
+        return f"{self.heading}, {self.unit}" if self.unit else self.heading
+
+
+@dataclass(frozen=True)
+class Region:
+    """A part of the chest, with its measurements and their change. A `total` sums other rows."""
+
+    key: str
+    label: str
+    values: BaseModel
+    change: BaseModel | None
+    rgb: Rgb | None = None
+    total: bool = False
+
+
+@dataclass(frozen=True)
+class Row:
+    """Cells and changes are by field. `shares` are those of ground glass and consolidation."""
+
+    label: str
+    rgb: Rgb | None
+    total: bool
+    cells: dict[str, str]
+    changes: dict[str, str]
+    shares: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: tuple[Column, ...]
+    rows: tuple[Row, ...]
+    note: str
+
+
+def quantity(field: str, value: float) -> Quantity:
+    """One measurement of the lungs."""
+    measurement = declared(Burden)[field]
+    return Quantity(amount(value, measurement.rounding), measurement.unit.suffix)
+
+
+def headline(report: Report) -> dict[str, Figure]:
+    figures = {}
+    for field in HEADLINE:
+        measurement, value = declared(Burden)[field], getattr(report.lungs, field)
+        in_part = value is not None and report.coverage == "partial"
+        change = previous = None
+        if report.change and (by := getattr(report.change.lungs, field, None)) is not None:
+            change = Quantity(signed(by, measurement.rounding), measurement.unit.change_suffix)
+            previous = quantity(field, getattr(report.change.previous, field))
+        figures[field] = Figure(
+            measurement.label + ", scanned part" * in_part,
+            Quantity("Withheld") if value is None else quantity(field, value),
+            change,
+            previous,
+        )
+    return figures
+
+
+def tables(report: Report) -> dict[str, Table]:
+    regions = list(lung_regions(report))
+    return {key: _table(layout, Burden, regions) for key, layout in LOBE_TABLES.items()}
+
+
+def lung_regions(report: Report) -> Iterator[Region]:
+    """The lobes in the order in which they are read, then the totals."""
+    change = report.change
+    for segment in LOBES_AS_READ:
+        key, label = segment.key, segment.label.removesuffix(" lobe")
+        burden = getattr(report.lobes, key)
+        label += "" if burden.volume_ml else ", not found"
+        yield Region(key, label, burden, change.lobes.get(key) if change else None, segment.rgb)
+    yield Region("lungs", "Both lungs", report.lungs, change.lungs if change else None, total=True)
+
+
+def _table(layout: Layout, model: type[BaseModel], regions: list[Region]) -> Table:
+    shown = {field: declared(model)[field] for field in layout.fields}
+    columns = tuple(_column(*pair) for pair in shown.items())
+    rows = tuple(
+        Row(
+            region.label,
+            region.rgb,
+            region.total,
+            {f: amount(getattr(region.values, f), m.rounding) for f, m in shown.items()},
+            {f: signed(getattr(region.change, f, None), m.rounding) for f, m in shown.items()},
+            _shares(region.values),
+        )
+        for region in regions
+    )
+    return Table(layout.title, columns, rows, layout.note)
+
+
+def _column(field: str, measurement: Measurement) -> Column:
+    heading, unit = measurement.heading or measurement.label, measurement.unit
+    brief = measurement.brief or heading
+    return Column(field, heading, brief, unit.symbol, unit.change_suffix.strip())
+
+
+def _shares(values: BaseModel) -> tuple[float, ...]:
+    if not isinstance(values, Burden) or values.lesion_percent is None or not values.volume_ml:
+        return ()
+    return values.ground_glass_ml / values.volume_ml, values.consolidation_ml / values.volume_ml

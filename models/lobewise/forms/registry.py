@@ -1,0 +1,93 @@
+"""Every form of a report. The command, the routes, the store and the destinations all read this.
+
+The drawing libraries take a second to import, so each is imported when its form is first drawn.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from lobewise.forms.evidence import Evidence
+from lobewise.report.model import Report
+
+DICOM = "application/dicom"
+
+
+@dataclass(frozen=True)
+class Form:
+    """`draw` makes the form of any version, from the report and its evidence alone.
+
+    A form without it needs the images, so `outputs.py` writes it, once for each analysis.
+    """
+
+    file: str
+    media_type: str
+    description: str
+    draw: Callable[[Report, Evidence], bytes] | None = None
+    written: bool = True  # by `lobewise analyze`
+    download: str | None = None  # Its button on the study page. It then has a route too.
+    sent_as: str | None = None  # Its name in a destination's `forms`.
+
+    @property
+    def needs_dicom(self) -> bool:
+        """Whether it joins the source's study, which a NIfTI file does not have."""
+        return self.media_type == DICOM
+
+
+def _json(report: Report, _: Evidence) -> bytes:
+    return report.model_dump_json(indent=2).encode()
+
+
+def _pdf(report: Report, evidence: Evidence) -> bytes:
+    from lobewise.forms.pdf import render_pdf
+
+    return render_pdf(report, evidence)
+
+
+def _sr(report: Report, evidence: Evidence) -> bytes:
+    from lobewise.forms.sr import render_sr
+
+    return render_sr(report, evidence)
+
+
+def _dicom_pdf(report: Report, evidence: Evidence) -> bytes:
+    from lobewise.forms.encapsulated import wrap_pdf
+
+    return wrap_pdf(_pdf(report, evidence), report, evidence)
+
+
+# Forms are sent in this order: the SEG goes before the SR, which refers to it.
+FORMS = {
+    form.file: form
+    for form in (
+        Form("report.pdf", "application/pdf", "The report on one page.", _pdf, download="PDF"),
+        Form(
+            "seg.dcm",
+            DICOM,
+            "The masks as a DICOM SEG on the source grid.",
+            download="SEG",
+            sent_as="seg",
+        ),
+        Form(
+            "sr.dcm",
+            DICOM,
+            "The report as a DICOM Comprehensive 3D SR.",
+            _sr,
+            download="SR",
+            sent_as="sr",
+        ),
+        Form(
+            "pdf.dcm", DICOM, "The PDF as a DICOM object.", _dicom_pdf, written=False, sent_as="pdf"
+        ),
+        Form(
+            "features.csv",
+            "text/csv",
+            "The radiomics features: a row of names over a row of values.",
+            download="Features",
+        ),
+        Form("report.json", "application/json", "The report as data.", _json),
+        Form("lobes.nii.gz", "application/gzip", "The lobes, on the input's grid."),
+        Form("lesions.nii.gz", "application/gzip", "The lesions, on the input's grid."),
+    )
+}
+SERVED = {form.file: form for form in FORMS.values() if form.download}
+SENT = {form.sent_as: form for form in FORMS.values() if form.sent_as}

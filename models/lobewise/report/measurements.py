@@ -1,0 +1,134 @@
+"""Each measurement, declared once. Every form, the page and the comparison read it from here.
+
+To add one, give it a field below, name it in a table at the end, and measure it in `findings/`.
+A new field needs a default of None, since stored reports lack it.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Concept:
+    """A coded concept. Without a value it is one of ours, whose value is the field's name."""
+
+    meaning: str
+    value: str | None = None
+    scheme: str | None = None
+
+
+@dataclass(frozen=True)
+class Unit:
+    """`suffix` follows an amount, and `change_suffix` a difference between two."""
+
+    symbol: str
+    suffix: str
+    change_suffix: str
+    code: Concept
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """Amounts from `whole_from` upwards are shown without decimals."""
+
+    decimals: int = 0
+    whole_from: float = float("inf")
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """`label` stands alone, `heading` over a column, and `brief` over a narrow one.
+
+    A measurement that is `compared` also has its change since the previous study.
+    """
+
+    label: str
+    unit: Unit
+    rounding: Rounding
+    code: Concept
+    heading: str = ""
+    brief: str = ""
+    compared: bool = True
+
+
+ML = Unit("ml", " ml", " ml", Concept("milliliter", "mL", "UCUM"))
+PERCENT = Unit("%", "%", " points", Concept("percent", "%", "UCUM"))
+OF_25 = Unit("", " / 25", "", Concept("no units", "1", "UCUM"))
+WHOLE, TENTHS, VOLUME = Rounding(), Rounding(1), Rounding(1, whole_from=10)
+
+
+class Burden(Frozen):
+    """How much of one lobe, or of both lungs, is lesion."""
+
+    volume_ml: Annotated[
+        float,
+        Measurement("Volume", ML, VOLUME, Concept("Volume", "118565006", "SCT"), compared=False),
+    ]
+    lesion_ml: Annotated[float, Measurement("Lesion volume", ML, VOLUME, Concept("Lesion volume"))]
+    lesion_percent: Annotated[
+        float | None,
+        Measurement(
+            "Lung involved", PERCENT, TENTHS, Concept("Lesion share of volume"), "Involved"
+        ),
+    ] = Field(description="Null if the scan misses much of the lungs.")
+    ground_glass_ml: Annotated[
+        float, Measurement("Ground glass", ML, VOLUME, Concept("Ground glass volume"), brief="GGO")
+    ]
+    consolidation_ml: Annotated[
+        float,
+        Measurement("Consolidation", ML, VOLUME, Concept("Consolidation volume"), brief="Cons."),
+    ]
+    severity_score: Annotated[
+        int | None,
+        Measurement("Severity score", OF_25, WHOLE, Concept("CT severity score"), "Severity"),
+    ] = Field(description="0-5 for a lobe, 0-25 for the lungs.")
+
+
+@cache
+def declared(model: type[BaseModel]) -> dict[str, Measurement]:
+    """A model's measurements, by field."""
+    return {
+        name: note
+        for name, field in model.model_fields.items()
+        for note in field.metadata
+        if isinstance(note, Measurement)
+    }
+
+
+def _changes_of(model: type[BaseModel]) -> Any:
+    """A model with the difference in each compared measurement."""
+    fields: dict[str, Any] = {
+        name: ((field.annotation or float) | None, field.default)
+        for name, field in model.model_fields.items()
+        if name in declared(model) and declared(model)[name].compared
+    }
+    return create_model(f"{model.__name__}Differences", __base__=Frozen, **fields)
+
+
+class BurdenChange(_changes_of(Burden)):  # type: ignore[misc]
+    """This study minus the previous one. Null where either lacks the figure."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A table of measurements, with a column for each field."""
+
+    title: str
+    fields: tuple[str, ...]
+    note: str = ""
+
+
+HEADLINE = ("lesion_percent", "lesion_ml", "ground_glass_ml", "consolidation_ml", "severity_score")
+LOBE_TABLES = {
+    "burden": Layout(
+        "Lobes",
+        ("volume_ml", "ground_glass_ml", "consolidation_ml", "lesion_percent", "severity_score"),
+    ),
+}
