@@ -106,7 +106,18 @@ def test_the_slice_profile_hardly_depends_on_how_the_scan_was_stored(phantom, ne
     thin, thick = (slice_profile(v, segmentation, networks) for v in (volume, stored))
     for feature in ("firstorder_Mean", "firstorder_Entropy", "glcm_Correlation", "glcm_Id"):
         name = f"slice_original_{feature}"
-        assert thick[name] == pytest.approx(thin[name], rel=0.1)
+        assert thick[name] == pytest.approx(thin[name], rel=0.05)
+
+
+def test_the_slice_profile_gives_a_lesions_true_hu(networks):
+    chest = Chest().ball((55, 20, 45), 30)
+    texture = ndimage.gaussian_filter(np.random.default_rng(0).standard_normal(chest.hu.shape), 3)
+    chest.hu += (80 / texture.std() * texture * (chest.lesions != 0)).astype(np.float32)
+    segmentation = chest.segmentation()
+    features = slice_profile(segmentation.image, segmentation, networks)
+    levels = choose_slices(chest.lesions, 10)
+    true_hu = np.mean([np.median(chest.hu[z][chest.lesions[z] != 0]) for z in levels])
+    assert features["slice_original_firstorder_Median"] == pytest.approx(true_hu, abs=20)
 
 
 def test_the_slice_profile_follows_a_readers_mask(phantom, networks):
