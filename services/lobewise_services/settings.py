@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -28,13 +29,23 @@ from pydantic_settings import (
 )
 
 from lobewise.errors import DeclinedError
+from lobewise.forms.registry import SENT
 from lobewise.volume.limits import MAX_DECODED_BYTES, MAX_SLICES
 
 # PS3.5 6.2: up to 16 printable ASCII characters, without a backslash.
 AETitle = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[ -\[\]-~]{1,16}$")]
 Port = Annotated[int, Field(ge=1, le=65535)]
-Form = Literal["seg", "sr", "pdf"]
 EVERY_SITE = "*"
+
+
+def _sendable(name: str) -> str:
+    if name not in SENT:
+        raise ValueError(f"a form must be one of {', '.join(SENT)}")
+    return name
+
+
+Forms = Annotated[tuple[Annotated[str, AfterValidator(_sendable)], ...], Field(min_length=1)]
+USUAL_FORMS = ("seg", "sr", "pdf")  # A later form is sent only where it is asked for.
 
 
 class Section(BaseModel):
@@ -69,14 +80,14 @@ class DicomDestination(BaseDestination):
     ae_title: AETitle
     host: str
     port: Port
-    forms: tuple[Form, ...] = Field(("seg", "sr", "pdf"), min_length=1)
+    forms: Forms = USUAL_FORMS
 
 
 class StowDestination(BaseDestination):
     kind: Literal["stow"]
     url: HttpUrl
     authorization: SecretStr | None = None
-    forms: tuple[Form, ...] = Field(("seg", "sr", "pdf"), min_length=1)
+    forms: Forms = USUAL_FORMS
 
 
 class WebhookDestination(BaseDestination):

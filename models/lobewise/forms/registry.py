@@ -3,11 +3,15 @@
 The drawing libraries take a second to import, so each is imported when its form is first drawn.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from lobewise.forms.evidence import Evidence
-from lobewise.report.model import Report
+if TYPE_CHECKING:
+    from lobewise.forms.evidence import Evidence
+    from lobewise.report.model import Report
 
 DICOM = "application/dicom"
 

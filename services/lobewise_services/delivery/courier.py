@@ -4,6 +4,7 @@ import logging
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from lobewise.forms.registry import SENT
 from lobewise_services.delivery.queue import has_segmentation, next_due, record_attempt
 from lobewise_services.delivery.transports import (
     DeliveryError,
@@ -18,9 +19,6 @@ from lobewise_services.store.tables import Delivery, Study
 from lobewise_services.studies.forms import form_path
 
 log = logging.getLogger("lobewise.delivery")
-
-# The SEG goes first, because the SR refers to it.
-FILES = {"seg": "seg.dcm", "sr": "sr.dcm", "pdf": "pdf.dcm"}
 
 
 def deliver_due(store: Store, destination: Destination) -> None:
@@ -61,9 +59,9 @@ def send(store: Store, destination: Destination, delivery: Delivery, study: Stud
         send_by_webhook(destination, delivery.id, version.body)
         return
     files = [
-        form_path(store, study.uid, name, delivery.version)
-        for form, name in FILES.items()
-        if form in destination.forms and form not in known
+        form_path(store, study.uid, form.file, delivery.version)
+        for name, form in SENT.items()
+        if name in destination.forms and name not in known
     ]
     if files and isinstance(destination, StowDestination):
         send_by_stow(destination, files)

@@ -3,15 +3,14 @@
 from pathlib import Path
 from uuid import uuid4
 
-from lobewise.report.model import Report
+from lobewise.forms.evidence import Evidence
+from lobewise.forms.registry import FORMS
 from lobewise_services.errors import NotFoundError
 from lobewise_services.store.database import Store
 from lobewise_services.store.files import flush, make_folder
 from lobewise_services.store.studies import find_study, find_version, read_report
 
 EVIDENCE = "evidence.json"
-OF_THE_ANALYSIS = ("seg.dcm", "features.csv")
-OF_THE_VERSION = ("sr.dcm", "report.pdf", "pdf.dcm")
 
 
 def form_path(store: Store, uid: str, name: str, version: int | None = None) -> Path:
@@ -19,13 +18,15 @@ def form_path(store: Store, uid: str, name: str, version: int | None = None) -> 
         study = find_study(session, uid)
         row = find_version(session, study, version)
     folder = store.folder(study.folder)
-    if name in OF_THE_ANALYSIS:
-        return folder.analysis(row.analysis) / name
-    if name not in OF_THE_VERSION:
+    form = FORMS.get(name)
+    if form is None or not (form.download or form.sent_as):
         raise NotFoundError("a report has no such form")
+    if form.draw is None:
+        return folder.analysis(row.analysis) / name
     path = folder.version(row.version) / name
     if not path.exists():
-        content = render(name, read_report(row), folder.analysis(row.analysis) / EVIDENCE)
+        evidence = (folder.analysis(row.analysis) / EVIDENCE).read_bytes()
+        content = form.draw(read_report(row), Evidence.model_validate_json(evidence))
         draft = store.spool / uuid4().hex
         try:
             draft.write_bytes(content)
@@ -40,20 +41,6 @@ def form_path(store: Store, uid: str, name: str, version: int | None = None) -> 
             path.unlink(missing_ok=True)
             return form_path(store, uid, name, row.version)
     return path
-
-
-def render(name: str, report: Report, evidence_file: Path) -> bytes:
-    # These take a second to import, which a process that never draws one need not pay.
-    from lobewise.forms.encapsulated import wrap_pdf
-    from lobewise.forms.evidence import Evidence
-    from lobewise.forms.pdf import render_pdf
-    from lobewise.forms.sr import render_sr
-
-    evidence = Evidence.model_validate_json(evidence_file.read_bytes())
-    if name == "sr.dcm":
-        return render_sr(report, evidence)
-    pdf = render_pdf(report, evidence)
-    return pdf if name == "report.pdf" else wrap_pdf(pdf, report, evidence)
 
 
 def view_folder(store: Store, uid: str) -> Path:

@@ -136,7 +136,8 @@ def test_a_small_lesion_in_part_of_the_lungs_is_not_shown_as_none(report):
 def test_names_survive_in_any_script_and_markup_stays_text(report, name):
     text = text_of(render_pdf(named(report, name), Evidence()))
     # Arabic comes back in its joined forms. In right-to-left text, poppler moves the comma.
-    assert normalize("NFKC", name.replace("^", " ")) in normalize("NFKC", text.replace(",", ""))
+    text = re.sub(" ?, ?", " ", text)
+    assert normalize("NFKC", name.replace("^", " ")) in normalize("NFKC", text)
 
 
 def test_a_character_that_no_font_has_is_shown_by_its_number(report):
