@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr, ndtri
-from statsmodels.stats.proportion import proportion_confint
 
 from lobewise.fitting.cohort import Flags, Floats, Indices
 
@@ -120,7 +119,10 @@ def classification(positive: Flags, called: Flags) -> dict[str, Proportion | Non
 def _proportion(count: float, total: float) -> Proportion | None:
     if not total:
         return None
-    low, high = proportion_confint(min(count, total), total, method="wilson")
+    # Wilson's interval. The count may be a mean over rounds, which scipy's own does not take.
+    share, pull = min(count / total, 1), Z_95**2 / total
+    centre, half = share + pull / 2, np.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    low, high = np.clip(np.array([centre - half, centre + half]) / (1 + pull), 0, 1)
     return Proportion(float(count / total), (float(low), float(high)))
 
 

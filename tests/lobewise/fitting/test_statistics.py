@@ -241,3 +241,10 @@ def test_a_perfect_auc_is_not_certain(cases):
     exact = stats.binomtest(cases, cases).proportion_ci().low
     assert roc.estimate_auc(positive, 1.0 * positive).interval == pytest.approx((exact, 1))
     assert roc.estimate_auc(positive, -1.0 * positive).interval == pytest.approx((0, 1 - exact))
+
+
+@pytest.mark.parametrize("total", [1, 7, 60, 1000])
+def test_wilson_intervals_agree_with_statsmodels(total):
+    for count in np.linspace(0, total, 13):
+        expected = sm.stats.proportion_confint(count, total, method="wilson")
+        assert roc._proportion(count, total).interval == pytest.approx(expected, abs=1e-12)
