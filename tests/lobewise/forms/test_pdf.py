@@ -125,8 +125,8 @@ def test_a_small_lesion_in_part_of_the_lungs_is_not_shown_as_none(report):
         "王^小东",
         "山田^やまだ^ﾀﾛｳ",
         "홍^길동",
-        "שרון^דבורה",
-        "محمد^قباني",
+        "שרון^דבורה^לאה",
+        "نزار^محمد^قباني",
         "สมชาย^น้ำดี",
         "श्रीनिवास^किशोर",
         "ნინო^Արամ",
@@ -135,9 +135,9 @@ def test_a_small_lesion_in_part_of_the_lungs_is_not_shown_as_none(report):
 )
 def test_names_survive_in_any_script_and_markup_stays_text(report, name):
     text = text_of(render_pdf(named(report, name), Evidence()))
-    # Arabic comes back in its joined forms. In right-to-left text, poppler moves the comma.
-    text = re.sub(" ?, ?", " ", text)
-    assert normalize("NFKC", name.replace("^", " ")) in normalize("NFKC", text)
+    # Arabic comes back in its joined forms. poppler ends a right-to-left stretch at the comma.
+    for part in name.split("^", 1):
+        assert normalize("NFKC", part.replace("^", " ")) in normalize("NFKC", text)
 
 
 def test_a_character_that_no_font_has_is_shown_by_its_number(report):
