@@ -1,5 +1,5 @@
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 
 import pytest
@@ -175,11 +175,13 @@ def test_a_reader_of_the_change_feed_misses_nothing_under_concurrent_writers(any
         writers = [pool.submit(write, uid) for uid in uids]
         finished = False
         while not finished:
-            finished = all(writer.done() for writer in writers)
+            # A reader that never pauses holds the GIL, and the writers then time out on the lock.
+            finished = not wait(writers, timeout=0.0005).not_done
             with any_store.read() as session:
                 seen += session.scalars(
                     select(Change.id).where(Change.id > seen[-1]).order_by("id")
                 )
+    assert [writer.exception() for writer in writers] == [None] * len(uids)
     assert len(seen) - 1 == each * len(uids)
 
 
