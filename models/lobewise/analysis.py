@@ -1,6 +1,6 @@
 """The one pipeline: a chest CT in, a report out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from os import PathLike
@@ -22,6 +22,7 @@ from lobewise.segmentation.networks import Networks, load_networks
 from lobewise.segmentation.pipeline import segment
 from lobewise.segmentation.result import Coverage, Segmentation
 from lobewise.timing import timed
+from lobewise.volume.choice import Verdict, choose_series
 from lobewise.volume.grid import Grid, Mask
 from lobewise.volume.header import PatientStudy
 from lobewise.volume.masks import read_mask
@@ -29,6 +30,7 @@ from lobewise.volume.model import Volume
 from lobewise.volume.reading import read_volumes
 
 THICK_SLICE_MM = 3
+VERDICTS = {Coverage.SLIVER_MISSING: Verdict.SLIVER_MISSING, Coverage.PARTIAL: Verdict.PARTIAL}
 
 
 @dataclass(frozen=True)
@@ -169,25 +171,31 @@ def measure(
 def _find_chest(
     path: str | PathLike[str], networks: Networks, timings_s: dict[str, float]
 ) -> tuple[Volume, Segmentation]:
-    """The best-ranked series that holds the lungs. Headers cannot tell a chest from an abdomen."""
-    volumes, partial, refusals = read_volumes(path), None, []
+    refusals: list[str] = []
+    chests = _segment_each(path, networks, timings_s, refusals)
+    chest = choose_series(chests, lambda each: VERDICTS.get(each[1].coverage))
+    if chest is None:
+        raise DeclinedError(refusals[0])
+    return chest
+
+
+def _segment_each(
+    path: str | PathLike[str], networks: Networks, timings_s: dict[str, float], refusals: list[str]
+) -> Iterator[tuple[Volume, Segmentation]]:
+    """Each series that shows lungs, best-ranked first. The others add to `refusals`."""
+    volumes = read_volumes(path)
     while True:
         with timed(timings_s, "read"):
             volume = next(volumes, None)
         if volume is None:
-            break
+            return
         try:
             with timed(timings_s, "segment"):
                 segmentation = segment(volume, networks)
         except DeclinedError as refusal:
             refusals.append(str(refusal))
-            continue
-        if segmentation.coverage is not Coverage.PARTIAL:
-            return volume, segmentation
-        partial = partial or (volume, segmentation)
-    if partial is None:
-        raise DeclinedError(refusals[0])
-    return partial
+        else:
+            yield volume, segmentation
 
 
 def _cautions(volume: Volume, segmentation: Segmentation) -> list[str]:

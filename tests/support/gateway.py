@@ -23,6 +23,8 @@ from lobewise_services.settings import Settings
 from lobewise_services.store.tables import Status, Study
 from lobewise_services.studies import leases, results
 from lobewise_services.studies.erasure import erase
+from lobewise_services.studies.states import Trigger, advance
+from lobewise_services.studies.unreported import fail, skip
 from tests.support import stores
 from tests.support.environment import free_port, wait_until
 
@@ -93,7 +95,12 @@ def end_without_report(store, status=Status.FAILED, reason="The worker ran out o
     """Take the next queued study, and fail or skip it."""
     lease = leases.claim(store, "worker")
     with store.write() as session:
-        leases.conclude(session, leases.leased_study(session, lease), status, reason)
+        study = leases.leased_study(session, lease)
+        if status is Status.FAILED:
+            fail(session, study, Trigger.LAST_ATTEMPT_FAILED, reason)
+        else:
+            advance(session, study, Trigger.SERIES_SET_ASIDE)
+            skip(session, study, reason)
 
 
 def series_of(segmentation: Segmentation, step: int = 3, **attributes) -> list:

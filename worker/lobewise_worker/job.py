@@ -1,19 +1,21 @@
 """Analyse one claimed study. Only this module and the warm-up need torch."""
 
 import logging
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from lobewise.analysis import Analysis, Models, correct, load_models, measure
+from lobewise.analysis import VERDICTS, Analysis, Models, correct, load_models, measure
 from lobewise.diagnosis.revision import revise
 from lobewise.errors import DeclinedError
 from lobewise.outputs import write_evidence
 from lobewise.report.model import ReaderInput, Report
 from lobewise.segmentation.pipeline import segment
-from lobewise.segmentation.result import Coverage, Segmentation
+from lobewise.segmentation.result import Segmentation
 from lobewise.timing import timed
+from lobewise.volume.choice import Verdict
 from lobewise.volume.dicom import load_series
 from lobewise.volume.grid import Grid, Mask
 from lobewise.volume.masks import read_mask
@@ -23,9 +25,9 @@ from lobewise.volume.resample import resample_linear, resample_mask
 from lobewise_services.settings import Settings
 from lobewise_services.store.database import Store
 from lobewise_services.store.files import make_folder
+from lobewise_services.store.masks import StoredMasks, load_masks, save_masks
 from lobewise_services.store.studies import read_report
-from lobewise_services.store.tables import Verdict
-from lobewise_services.store.view import View, save_view
+from lobewise_services.store.view import save_view
 from lobewise_services.studies import results
 from lobewise_services.studies.leases import Lease
 from lobewise_services.studies.results import CORRECTED_MASK, Assignment
@@ -35,11 +37,9 @@ from lobewise_worker.warm_up import warm_up
 log = logging.getLogger("lobewise.worker")
 
 Timings = dict[str, float]
-# In the view of a corrected analysis: a second one, with the masks as the networks drew them.
-UNCORRECTED = "uncorrected"
 CUT_OFF = {
-    Coverage.SLIVER_MISSING: (Verdict.SLIVER_MISSING, "A sliver of the lungs is cut off."),
-    Coverage.PARTIAL: (Verdict.PARTIAL, "Much of the lungs is cut off."),
+    Verdict.SLIVER_MISSING: "A sliver of the lungs is cut off.",
+    Verdict.PARTIAL: "Much of the lungs is cut off.",
 }
 
 
@@ -60,10 +60,10 @@ def run_job(models: Models, store: Store, lease: Lease) -> None:
         with timed(timings_s, "read"):
             volume = load_series(job.headers, job.warnings)
         with timed(timings_s, "segment"):
-            found = stored_segmentation(job, volume, models) or segment(volume, models.networks)
+            found, models = find_masks(job, volume, models)
         # When the lungs are cut off, more slices or a better series may yet help.
-        cut_off = CUT_OFF.get(found.coverage)
-        if not cut_off or results.record_verdict(store, job, *cut_off):
+        verdict = VERDICTS.get(found.coverage)
+        if not verdict or results.record_verdict(store, job, verdict, CUT_OFF[verdict]):
             report_on(store, job, volume, found, models, timings_s)
     except DeclinedError as refusal:  # The one place that catches "this input is declined".
         log.info("declined", extra={"study": lease.study_id})
@@ -75,20 +75,19 @@ def run_job(models: Models, store: Store, lease: Lease) -> None:
         results.remove_unused_analyses(store, job)
 
 
-def stored_segmentation(job: Assignment, volume: Volume, models: Models) -> Segmentation | None:
-    """For a corrected mask: what these networks found in these files before, if it is intact."""
-    if job.corrects is None:
-        return None
-    provenance = read_report(job.corrects).provenance
-    if provenance.networks != models.networks.versions:
-        return None
-    folder = job.folder.view(job.corrects.analysis)
-    try:
-        view = View.from_folder(folder / UNCORRECTED if provenance.mask_corrected else folder, True)
-    except (FileNotFoundError, EOFError, ValueError):
-        return None
-    image = Volume(resample_linear(volume.hu, volume.grid, view.grid), view.grid)
-    return Segmentation(image, view.lobes(), view.lesions(), view.coverage, view.warnings)
+def find_masks(job: Assignment, volume: Volume, models: Models) -> tuple[Segmentation, Models]:
+    """What the networks find, and the models under which to report that.
+
+    A reader corrects what they saw. So a correction takes the stored masks, if they are intact,
+    and its report names the networks that drew them, even if others have been installed since.
+    """
+    if job.corrects:
+        provenance = read_report(job.corrects).provenance
+        if stored := load_masks(job.folder, job.corrects.analysis, provenance.mask_corrected):
+            image = Volume(resample_linear(volume.hu, volume.grid, stored.grid), stored.grid)
+            networks = replace(models.networks, versions=provenance.networks)
+            return stored.with_image(image), replace(models, networks=networks)
+    return segment(volume, models.networks), models
 
 
 def report_on(
@@ -125,10 +124,10 @@ def publish(
     with timed(timings_s, "outputs"):
         make_folder(job.output)
         write_evidence(analysis, job.output)
+        save_masks(job.folder.masks(job.output.name), StoredMasks.from_segmentation(found))
         save_view(job.folder.view(job.output.name), segmentation)
         if analysis.report.provenance.mask_corrected:
             write_nifti(job.output / CORRECTED_MASK, segmentation.lesions, segmentation.image.grid)
-            save_view(job.folder.view(job.output.name) / UNCORRECTED, found)
 
     def rescore(report: Report, reader: ReaderInput) -> Report:
         return revise(report, analysis.features, reader, models.diagnosis, models.prevalence)

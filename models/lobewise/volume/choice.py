@@ -1,13 +1,14 @@
-"""Rank a study's series from their headers.
+"""Which of a study's series to analyse: the one rule, for the command and the service.
 
-Headers cannot tell a chest from an abdomen, so callers try the usable series in this order and
-let the pixels decide.
+Headers rank the series. They cannot tell a chest from an abdomen, so the pixels have the last word.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from enum import StrEnum
+from typing import TypeVar
 
 from lobewise.errors import DeclinedError
 from lobewise.volume.header import InstanceHeader
@@ -15,6 +16,19 @@ from lobewise.volume.stack import Stack, build_stack
 
 WHOLE_LUNG_MM = 240.0  # A shorter series seldom holds all of an adult's lungs.
 BEST_THICKNESS_MM = (1.0, 1.5)  # as in Huang's cohort
+
+T = TypeVar("T")
+
+
+class Verdict(StrEnum):
+    """What was found in the pixels of a series whose headers looked usable."""
+
+    DECLINED = "declined"
+    SLIVER_MISSING = "sliver_missing"
+    PARTIAL = "partial"
+
+
+_LESSER_LOSS_FIRST = (Verdict.SLIVER_MISSING, Verdict.PARTIAL)
 
 
 @dataclass(frozen=True)
@@ -48,6 +62,20 @@ def rank_series(headers: Iterable[InstanceHeader]) -> list[RankedSeries]:
         reason = f"{place}: {_describe(stack)}."
         usable.append(RankedSeries(series_uid, True, stack.gap_free, reason))
     return usable + unusable
+
+
+def choose_series(ranked: Iterable[T], verdict_on: Callable[[T], Verdict | None]) -> T | None:
+    """The first series with no verdict against it, or else the first of those least cut off.
+
+    `ranked` is read no further than that takes, so it may segment each series as it goes.
+    """
+    best, least = None, len(_LESSER_LOSS_FIRST)
+    for series in ranked:
+        if (verdict := verdict_on(series)) is None:
+            return series
+        if verdict in _LESSER_LOSS_FIRST[:least]:
+            best, least = series, _LESSER_LOSS_FIRST.index(verdict)
+    return best
 
 
 def _faults(stack: Stack, longest_mm: float) -> dict[str, float]:

@@ -10,8 +10,9 @@ from lobewise_services.intake.refusals import Refusal, RefusedError
 from lobewise_services.store.database import insert_into
 from lobewise_services.store.journal import record
 from lobewise_services.store.studies import find_study
-from lobewise_services.store.tables import Arrival, Status, Study, now
-from lobewise_services.studies.requests import URGENT, look_again
+from lobewise_services.store.tables import Arrival, Study, now
+from lobewise_services.studies.requests import URGENT
+from lobewise_services.studies.states import Trigger, advance
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,5 @@ def note_arrival(session: Session, study: Study, transfer: str, urgent: bool) ->
     study.images_removed_at = None
     if urgent:
         study.priority = max(study.priority, URGENT)
-    if study.status is not Status.RUNNING:  # A running worker finds the arrival as it finishes.
-        look_again(study)
+    advance(session, study, Trigger.INSTANCE_ARRIVED)
     session.merge(Arrival(study_id=study.id, transfer=transfer, at=now(), closed=False))

@@ -12,8 +12,9 @@ from lobewise_services.store.journal import record
 from lobewise_services.store.studies import find_version, lock_study
 from lobewise_services.store.tables import Arrival, Status, Study, now
 from lobewise_services.studies.choice import Action, explain_series, is_quiet, plan_study
-from lobewise_services.studies.leases import conclude, refuse_rerun
 from lobewise_services.studies.series import index_study
+from lobewise_services.studies.states import Trigger, advance
+from lobewise_services.studies.unreported import fail, refuse_rerun, skip
 
 log = logging.getLogger("lobewise.scheduler")
 
@@ -80,15 +81,15 @@ class Completion:
                 return
             session.execute(delete(Arrival).filter_by(study_id=study.id))
             if plan.action is Action.ANALYZE:
-                study.status, study.queued_at = Status.QUEUED, now()
+                advance(session, study, Trigger.SERIES_READY)
+                study.queued_at = now()
                 early = not is_quiet(self.store.settings, study)
                 when = "The sender has finished." if early else "The quiet period is over."
                 record(session, study, "queued", "On request." if study.rerun else when)
                 log.info("queued", extra={"study": study.id})
             elif plan.action is Action.SKIP:
-                study.rerun = False
                 explain_series(session, study, None)
-                conclude(session, study, Status.SKIPPED, plan.reason or "")
+                skip(session, study, plan.reason or "")
                 log.info("skipped", extra={"study": study.id})
             else:
                 keep_report(session, study, plan.reason)
@@ -102,7 +103,7 @@ class Completion:
             if study and study.updated_at == seen.updated_at:
                 session.execute(delete(Arrival).filter_by(study_id=study.id))
                 reason = f"Its headers could not be read ({type(error).__name__}); see the log."
-                conclude(session, study, Status.FAILED, reason)
+                fail(session, study, Trigger.HEADERS_UNREADABLE, reason)
 
 
 def arrivals_of(session: Session, study: Study) -> Arrivals:
@@ -115,6 +116,6 @@ def keep_report(session: Session, study: Study, reason: str | None) -> None:
     if study.rerun and reason:  # Someone asked for a new version, and there will be none.
         refuse_rerun(session, study, reason)
     else:
-        study.status = Status.REPORTED
+        advance(session, study, Trigger.NOTHING_NEW)
         detail = reason or "Nothing new in the best series."
         record(session, study, "unchanged", f"Version {study.version} stands. {detail}")

@@ -46,6 +46,9 @@ class StudyFolder:
     def analysis(self, name: str) -> Path:
         return self.analyses / name
 
+    def masks(self, analysis: str) -> Path:
+        return self.analysis(analysis) / "masks.npz"
+
     def view(self, analysis: str) -> Path:
         return self.analysis(analysis) / "view"
 

@@ -21,6 +21,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
+from lobewise.volume.choice import Verdict
+
 
 def now() -> datetime:
     return datetime.now(UTC)
@@ -49,14 +51,6 @@ class Status(StrEnum):
 
 
 PENDING = (Status.RECEIVING, Status.QUEUED, Status.RUNNING)
-
-
-class Verdict(StrEnum):
-    """What a worker found in the pixels of a series whose headers looked usable."""
-
-    DECLINED = "declined"
-    SLIVER_MISSING = "sliver_missing"
-    PARTIAL = "partial"
 
 
 class DeliveryState(StrEnum):

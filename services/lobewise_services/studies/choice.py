@@ -6,11 +6,10 @@ from enum import Enum, auto
 
 from sqlalchemy.orm import Session
 
+from lobewise.volume.choice import choose_series
 from lobewise_services.settings import Settings
 from lobewise_services.store.studies import find_version, series_of
-from lobewise_services.store.tables import ReportVersion, Series, Study, Verdict, now
-
-CUT_OFF = (Verdict.SLIVER_MISSING, Verdict.PARTIAL)  # The lesser loss first.
+from lobewise_services.store.tables import ReportVersion, Series, Study, now
 
 
 class Action(Enum):
@@ -52,11 +51,9 @@ def plan(ranked: list[Series], current: ReportVersion | None, quiet: bool, rerun
 
 
 def best_series(ranked: list[Series]) -> Series | None:
-    """Headers cannot tell a chest from an abdomen, so a series steps back once its pixels fail."""
-    usable = [each for each in ranked if each.rank is not None]
-    whole = (each for each in usable if each.verdict is None)
-    cut_off = (each for verdict in CUT_OFF for each in usable if each.verdict is verdict)
-    return next(whole, None) or next(cut_off, None)
+    """One that no worker has tried has no verdict against it yet."""
+    usable = (each for each in ranked if each.rank is not None)
+    return choose_series(usable, lambda each: each.verdict)
 
 
 def has_lost_images(ranked: list[Series], current: ReportVersion) -> bool:

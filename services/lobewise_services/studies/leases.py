@@ -1,18 +1,19 @@
-"""The work queue: claiming a study, holding it, and each way of letting it go unreported."""
+"""The work queue: claiming a study, holding it, and ending an attempt that gave no report."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from uuid import uuid4
 
-from sqlalchemy import ColumnElement, and_, exists, or_, select, update
+from sqlalchemy import ColumnElement, and_, or_, select, update
 from sqlalchemy.orm import Session
 
 from lobewise_services.settings import Settings
 from lobewise_services.store.database import Store
-from lobewise_services.store.journal import announce, record
+from lobewise_services.store.journal import record
 from lobewise_services.store.studies import lock_study
-from lobewise_services.store.tables import Arrival, Status, Study, now
-from lobewise_services.studies.requests import look_again
+from lobewise_services.store.tables import Status, Study, now
+from lobewise_services.studies.states import Trigger, advance
+from lobewise_services.studies.unreported import fail
 
 BACKOFF_S = 2
 
@@ -46,7 +47,7 @@ def claim(store: Store, holder: str) -> Lease | None:
         )
         if study is None:
             return None
-        study.status = Status.RUNNING
+        advance(session, study, Trigger.CLAIMED)
         study.attempts += 1
         study.lease, study.lease_holder = uuid4().hex, holder
         study.lease_expires_at = expiry(store.settings)
@@ -69,38 +70,10 @@ def leased_study(session: Session, lease: Lease) -> Study | None:
     return study if study and study.lease == lease.token else None
 
 
-def end_lease(session: Session, study: Study, status: Status) -> None:
-    """Move on to `status`; but if instances have come meanwhile, the scheduler looks first."""
-    study.status = status
-    study.lease = study.lease_holder = study.lease_expires_at = None
-    if session.scalar(select(exists().where(Arrival.study_id == study.id))):
-        look_again(study)
-
-
-def conclude(session: Session, study: Study, status: Status, reason: str) -> None:
-    """Skip or fail a locked study, visibly."""
-    study.reason = reason
-    study.replaceable = study.version is None
-    record(session, study, status, reason)
-    announce(session, study, status)
-    end_lease(session, study, status)
-
-
-def refuse_rerun(session: Session, study: Study, reason: str) -> None:
-    """A mask or a rerun gave no new version. The request failed, not the study.
-
-    So its report stands, its retention time applies, and the mask is not used by a later run.
-    """
-    study.correction, study.rerun = None, False
-    conclude(session, study, Status.FAILED, reason)
-    if study.status is Status.FAILED:
-        study.status = Status.REPORTED
-
-
 def requeue(session: Session, study: Study, why: str, wait_s: float) -> None:
     study.not_before = now() + timedelta(seconds=wait_s)
     record(session, study, "queued", f"Queued again: {why}.")
-    end_lease(session, study, Status.QUEUED)
+    advance(session, study, Trigger.ATTEMPT_ENDED)
 
 
 def requeue_or_fail(session: Session, settings: Settings, study: Study, why: str) -> None:
@@ -108,7 +81,7 @@ def requeue_or_fail(session: Session, settings: Settings, study: Study, why: str
         requeue(session, study, why, BACKOFF_S * (study.attempts - 1))
     else:
         reason = f"The analysis failed on attempt {study.attempts}, its last: {why}."
-        conclude(session, study, Status.FAILED, reason)
+        fail(session, study, Trigger.LAST_ATTEMPT_FAILED, reason)
 
 
 def fail_attempt(store: Store, lease: Lease, why: str) -> None:

@@ -11,7 +11,8 @@ from lobewise_services.store.database import Store
 from lobewise_services.store.files import flush, make_folder
 from lobewise_services.store.journal import record
 from lobewise_services.store.studies import find_study, find_version
-from lobewise_services.store.tables import PENDING, Series, Status, Study, now
+from lobewise_services.store.tables import PENDING, Series, Study, now
+from lobewise_services.studies.states import Trigger, advance
 from lobewise_services.studies.versions import require_version
 
 URGENT = 1
@@ -25,13 +26,6 @@ def require_images(study: Study) -> None:
         raise ConflictError("the images have passed their retention time; send the study again")
 
 
-def look_again(study: Study) -> None:
-    """Hand a study back to the scheduler, which decides what, if anything, to analyse."""
-    study.status = Status.RECEIVING
-    study.reason = study.not_before = None
-    study.attempts = 0
-
-
 def retry(store: Store, uid: str, actor: str) -> None:
     """Analyse a study again, whatever came of it before."""
     with store.write() as session:
@@ -43,7 +37,7 @@ def retry(store: Store, uid: str, actor: str) -> None:
             forget = update(Series).values(verdict=None, verdict_reason=None)
             session.execute(forget.where(Series.study_id == study.id))
             study.rerun = True
-            look_again(study)
+            advance(session, study, Trigger.RERUN_REQUESTED)
         record(session, study, "retry", "Asked to run again.", actor)
 
 
@@ -91,7 +85,7 @@ def submit_correction(
             study.correction_series_uid = find_version(session, study).series_uid
             study.rerun = True
             study.priority = max(study.priority, URGENT)  # A reader is waiting at the screen.
-            look_again(study)
+            advance(session, study, Trigger.RERUN_REQUESTED)
             record(session, study, "correction", "A corrected lesion mask was given.", actor)
     except BaseException:
         copy.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""The store's side of one analysis: what a worker is given, and what it hands back."""
+"""One analysis: what a worker is assigned, and what becomes of its result."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,17 +10,19 @@ from sqlalchemy.orm import Session
 from lobewise.diagnosis.revision import supersede
 from lobewise.findings.change import compare
 from lobewise.report.model import ReaderInput, Report
+from lobewise.volume.choice import Verdict
 from lobewise.volume.header import InstanceHeader
 from lobewise_services.store.database import Store
 from lobewise_services.store.files import StudyFolder, flush, remove_folder
 from lobewise_services.store.journal import count, record
 from lobewise_services.store.studies import find_version, read_report
-from lobewise_services.store.tables import ReportVersion, Series, Status, Study, Verdict, now
+from lobewise_services.store.tables import ReportVersion, Series, Study, now
 from lobewise_services.studies.choice import Action, explain_series, plan_study
-from lobewise_services.studies.leases import Lease, end_lease, leased_study, refuse_rerun
+from lobewise_services.studies.leases import Lease, leased_study
 from lobewise_services.studies.priors import previous_report, update_later_studies
-from lobewise_services.studies.requests import look_again
 from lobewise_services.studies.series import index_study, series_headers
+from lobewise_services.studies.states import Trigger, advance
+from lobewise_services.studies.unreported import refuse_rerun
 from lobewise_services.studies.versions import add_version
 
 # In an analysis' folder: the lesion mask as a reader left it.
@@ -58,7 +60,7 @@ def begin(store: Store, lease: Lease) -> Assignment | None:
             return None
         plan = plan_study(session, store.settings, study)
         if plan.action is not Action.ANALYZE or plan.series is None:
-            hand_back(session, study)
+            advance(session, study, Trigger.SERIES_SET_ASIDE)
             return None
     series, folder = plan.series, store.folder(study.folder)
     with store.read() as session:
@@ -90,17 +92,12 @@ def begin(store: Store, lease: Lease) -> Assignment | None:
     )
 
 
-def hand_back(session: Session, study: Study) -> None:
-    end_lease(session, study, Status.RECEIVING)
-    look_again(study)
-
-
 def still_wanted(session: Session, store: Store, study: Study, series: Series) -> bool:
-    """Whether these very files are still the ones to report on. If not, the study is let go."""
+    """Whether these very files are still the ones to report on. If not, the run ends here."""
     best = plan_study(session, store.settings, study).series
     if best and best.fingerprint == series.fingerprint:
         return True
-    hand_back(session, study)
+    advance(session, study, Trigger.SERIES_SET_ASIDE)
     return False
 
 
@@ -163,7 +160,7 @@ def publish(
         for stage, seconds in (version.timings or {}).items():
             count(session, f"stage_seconds:{stage}", seconds)
             count(session, f"stage_runs:{stage}")
-        end_lease(session, study, Status.REPORTED)
+        advance(session, study, Trigger.PUBLISHED)
     update_later_studies(store, study)
     return report.version
 

@@ -1,8 +1,9 @@
 import pytest
 
+from lobewise.volume.choice import Verdict
 from lobewise_services.intake.transfer import Transfer
 from lobewise_services.scheduler import completion
-from lobewise_services.store.tables import Change, Series, Status, Verdict
+from lobewise_services.store.tables import Change, Series, Status
 from lobewise_services.studies import results
 from tests.support.dicom import dose_report, scout, screenshot
 from tests.support.stores import (
