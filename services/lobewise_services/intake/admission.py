@@ -1,6 +1,5 @@
-"""Whether an instance may join a study, and the note in the database that something has."""
+"""Finding or creating an instance's study, and the note in the database that one has arrived."""
 
-from dataclasses import dataclass
 from uuid import uuid4
 
 from sqlalchemy import select
@@ -11,26 +10,14 @@ from lobewise_services.store.database import insert_into
 from lobewise_services.store.journal import record
 from lobewise_services.store.studies import find_study
 from lobewise_services.store.tables import Arrival, Study, now
+from lobewise_services.studies.patients import Sender, site_of
 from lobewise_services.studies.requests import URGENT
 from lobewise_services.studies.states import Trigger, advance
 
 
-@dataclass(frozen=True)
-class Sender:
-    """Who is storing: an AE title or a token's name.
-
-    `site` stands in for a missing issuer of the patient ID. A `confined` sender may store in no
-    other site.
-    """
-
-    name: str
-    site: str | None = None
-    confined: bool = False
-
-
 def admit(session: Session, sender: Sender, uid: str, tags: dict[str, str]) -> tuple[Study, bool]:
     """Find or create the study, locked. The flag says that it is new."""
-    site = tags["IssuerOfPatientID"] or sender.site or sender.name
+    site = site_of(sender, tags)
     if sender.confined and site != sender.site:
         raise RefusedError(Refusal.NOT_AUTHORIZED, "the patient belongs to another site")
     known = session.scalar(select(Study).where(Study.uid == uid).with_for_update())
@@ -57,22 +44,6 @@ def admit(session: Session, sender: Sender, uid: str, tags: dict[str, str]) -> t
     if created:
         record(session, study, "receiving", f"First instance from {sender.name}.")
     return study, created is not None
-
-
-def mismatch(study: Study, sender: Sender, tags: dict[str, str]) -> str | None:
-    """Why these tags cannot belong to the study that has their study UID, if they cannot."""
-    if tags["PatientID"] != study.patient_id:
-        return "this study UID already belongs to another patient ID"
-    named_site = tags["IssuerOfPatientID"] or sender.site
-    if (named_site or sender.name) == study.site:
-        return None
-    # A dose report often lacks the issuer that the images from the same caller have.
-    if sender.name == study.caller and not tags["IssuerOfPatientID"] and not sender.confined:
-        return None
-    # A scanner and its PACS may both send one study. Nothing says that they are two sites.
-    if named_site is None and study.site == study.caller:
-        return None
-    return "this study UID already belongs to another site"
 
 
 def note_arrival(session: Session, study: Study, transfer: str, urgent: bool) -> None:

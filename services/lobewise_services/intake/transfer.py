@@ -21,7 +21,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from lobewise.errors import DeclinedError
 from lobewise.volume.elements import Buffer
-from lobewise_services.intake.admission import Sender, admit, mismatch, note_arrival
+from lobewise_services.intake.admission import admit, note_arrival
 from lobewise_services.intake.negotiation import transfer_syntaxes_for
 from lobewise_services.intake.refusals import Refusal, RefusedError
 from lobewise_services.intake.spool import SpooledFile, new_buffer
@@ -31,6 +31,7 @@ from lobewise_services.store.journal import count, record
 from lobewise_services.store.studies import lock_study
 from lobewise_services.store.tables import Arrival, Series, Status, now
 from lobewise_services.studies.instances import InstanceTags, is_broken, read_tags, same_content
+from lobewise_services.studies.patients import Sender, mismatch
 
 __all__ = ["Receipt", "Sender", "Transfer"]
 
