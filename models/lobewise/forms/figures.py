@@ -107,7 +107,8 @@ def headline(report: Report) -> dict[str, Figure]:
 
 def tables(report: Report) -> dict[str, Table]:
     regions = list(lung_regions(report))
-    return {key: _table(layout, Burden, regions) for key, layout in LOBE_TABLES.items()}
+    why = "withheld" if report.coverage == "partial" else "not measured"
+    return {key: _table(layout, Burden, regions, why) for key, layout in LOBE_TABLES.items()}
 
 
 def lung_regions(report: Report) -> Iterator[Region]:
@@ -121,7 +122,10 @@ def lung_regions(report: Report) -> Iterator[Region]:
     yield Region("lungs", "Both lungs", report.lungs, change.lungs if change else None, total=True)
 
 
-def _table(layout: Layout, model: type[BaseModel], regions: list[Region]) -> Table:
+def _table(layout: Layout, model: type[BaseModel], regions: list[Region], why: str) -> Table:
+    """A table without any figure has no rows, and its note says `why`."""
+    if all(getattr(each.values, field) is None for each in regions for field in layout.fields):
+        return Table(layout.title, (), (), f"{layout.title}: {why}.")
     shown = {field: declared(model)[field] for field in layout.fields}
     columns = tuple(_column(*pair) for pair in shown.items())
     rows = tuple(

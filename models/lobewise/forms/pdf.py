@@ -171,12 +171,20 @@ def _pictures(evidence: Evidence) -> list[Flowable]:
 
 
 def _tables(report: Report) -> list[Flowable]:
-    section = []
-    for each in figures.tables(report).values():
-        section += [Spacer(0, 6), _table(each, compared=report.change is not None)]
-        section += [Text(each.note, SMALL)] if each.note else []
+    """The first table takes the page's width, and the others stand side by side below it."""
+    first, *others = figures.tables(report).values()
+    section = [Spacer(0, 6), _table(first, compared=report.change is not None)]
     if change := report.change:
         section.append(Text(_join([wording.comparison_words(change), *change.caveats], " "), SMALL))
+    if filled := [each for each in others if each.rows]:
+        cells = [
+            [_table(each, compared=report.change is not None), Text(each.note, SMALL)]
+            for each in filled
+        ]
+        gap = ("LEFTPADDING", (1, 0), (-1, -1), 14)
+        section += [Spacer(0, 5), table([cells], [1.5 + len(t.columns) for t in filled], gap)]
+    if missing := _join((each.note for each in others if not each.rows), " "):
+        section += [Spacer(0, 3), Text(missing, BODY)]
     return section
 
 
