@@ -61,11 +61,12 @@ class Measurement:
 ML = Unit("ml", " ml", " ml", Concept("milliliter", "mL", "UCUM"))
 PERCENT = Unit("%", "%", " points", Concept("percent", "%", "UCUM"))
 OF_25 = Unit("", " / 25", "", Concept("no units", "1", "UCUM"))
+HU = Unit("HU", " HU", " HU", Concept("Hounsfield unit", "[hnsf'U]", "UCUM"))
 WHOLE, TENTHS, VOLUME = Rounding(), Rounding(1), Rounding(1, whole_from=10)
 
 
 class Burden(Frozen):
-    """How much of one lobe, or of both lungs, is lesion."""
+    """How much of one lobe, or of both lungs, is lesion, and how dense it is."""
 
     volume_ml: Annotated[
         float,
@@ -89,6 +90,20 @@ class Burden(Frozen):
         int | None,
         Measurement("Severity score", OF_25, WHOLE, Concept("CT severity score"), "Severity"),
     ] = Field(description="0-5 for a lobe, 0-25 for the lungs.")
+    mean_hu: Annotated[
+        float | None,
+        Measurement("Mean density", HU, WHOLE, Concept("Mean attenuation"), "Mean", compared=False),
+    ] = Field(default=None, description="Densities are null if not measured, or withheld.")
+    perc15_hu: Annotated[
+        float | None,
+        Measurement("Perc15", HU, WHOLE, Concept("15th percentile of attenuation"), compared=False),
+    ] = Field(default=None, description="The 15th percentile, after a Gaussian filter of 1 mm.")
+    low_attenuation_percent: Annotated[
+        float | None,
+        Measurement(
+            "Under -950 HU", PERCENT, TENTHS, Concept("Share under -950 HU"), compared=False
+        ),
+    ] = Field(default=None, description="The share under -950 HU, after the same filter.")
 
 
 @cache
@@ -130,5 +145,10 @@ LOBE_TABLES = {
     "burden": Layout(
         "Lobes",
         ("volume_ml", "ground_glass_ml", "consolidation_ml", "lesion_percent", "severity_score"),
+    ),
+    "density": Layout(
+        "Density",
+        ("mean_hu", "perc15_hu", "low_attenuation_percent"),
+        "Lesions included. Smoothed by 1 mm against noise, so mild emphysema reads low.",
     ),
 }
