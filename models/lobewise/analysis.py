@@ -147,6 +147,8 @@ def measure(
         series=series,
         coverage=segmentation.coverage.value,
         lungs=findings.lungs,
+        left_lung=findings.left_lung,
+        right_lung=findings.right_lung,
         lobes=findings.lobes,
         lesions=findings.lesions,
         key_slices=findings.key_slices,

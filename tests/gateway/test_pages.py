@@ -136,7 +136,7 @@ def test_the_viewer_shows_each_lesion_on_its_side_and_follows_the_reader(gateway
     axial = pane(page, "axial")
     expect(axial).to_have_attribute("data-depth", "65")
     expect(axial).to_contain_text("W 1600  L -600")
-    expect(page.locator("#burden tbody tr")).to_have_count(6)
+    expect(page.locator("#burden table").first.locator("tbody tr")).to_have_count(8)
     expect(page.locator("#change")).to_contain_text("10 days earlier")
     # The patient's left is on the picture's right; the front and the head are up or at the left.
     for plane, sides in {"axial": [1, 0], "coronal": [1, 0], "sagittal": [0, 0]}.items():

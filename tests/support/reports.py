@@ -47,6 +47,8 @@ def phantom_report(volume, spacing_xyz_mm=COARSE_MM, burden=1.0) -> Report:
         series=describe_series(volume),
         coverage="whole",
         lungs=findings.lungs,
+        left_lung=findings.left_lung,
+        right_lung=findings.right_lung,
         lobes=findings.lobes,
         lesions=findings.lesions,
         key_slices=findings.key_slices,

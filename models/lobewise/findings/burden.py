@@ -1,15 +1,23 @@
 """Lesion volume, severity and density, by lobe and in all."""
 
 from bisect import bisect_left
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lobewise.findings.density import Densities
-from lobewise.report.anatomy import Lesion, Lobe
+from lobewise.report.anatomy import LEFT_LOBES, RIGHT_LOBES, Lesion, Lobe
 from lobewise.report.measurements import Burden
 from lobewise.report.model import Lobes
 from lobewise.segmentation.result import Coverage, Segmentation
+
+
+class Burdens(NamedTuple):
+    lungs: Burden
+    lobes: Lobes
+    left_lung: Burden
+    right_lung: Burden
 
 
 def severity_score(lesion_percent: float) -> int:
@@ -17,8 +25,8 @@ def severity_score(lesion_percent: float) -> int:
     return 1 if lesion_percent < 5 else 2 + bisect_left((25, 50, 75), lesion_percent)
 
 
-def measure_burden(segmentation: Segmentation, involved: set[Lobe]) -> tuple[Burden, Lobes]:
-    """The burden of both lungs and of each lobe.
+def measure_burden(segmentation: Segmentation, involved: set[Lobe]) -> Burdens:
+    """The burden of both lungs, of each lung and of each lobe.
 
     Volumes count every voxel of the masks. A lobe that is not `involved` holds only specks, and
     scores 0. Shares and densities of a lung that the scan holds only in part are withheld.
@@ -45,7 +53,8 @@ def measure_burden(segmentation: Segmentation, involved: set[Lobe]) -> tuple[Bur
             **(densities.of(lobes) if densities else {}),
         )
 
-    return burden(*Lobe), Lobes(**{lobe.key: burden(lobe) for lobe in Lobe})
+    each_lobe = Lobes(**{lobe.key: burden(lobe) for lobe in Lobe})
+    return Burdens(burden(*Lobe), each_lobe, burden(*LEFT_LOBES), burden(*RIGHT_LOBES))
 
 
 def _volumes_ml(segmentation: Segmentation) -> dict[Lobe, NDArray[np.float64]]:

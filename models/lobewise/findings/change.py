@@ -1,23 +1,44 @@
 """How the burden has changed since the patient's previous study."""
 
+from typing import TypeVar
+
+from pydantic import BaseModel
+
 from lobewise.report.measurements import Burden, BurdenChange
 from lobewise.report.model import Change, Report
 
 MAX_VOLUME_RATIO = 1.25
+
+_Model = TypeVar("_Model", bound=BaseModel)
 
 
 def compare(report: Report, previous: Report) -> Report:
     """The report with its `change`. The caller decides that both are of one patient."""
     now, then = report.study.performed_on, previous.study.performed_on
     comparable = "partial" not in (report.coverage, previous.coverage)
+
+    def difference(model: type[_Model], new: BaseModel, old: BaseModel) -> _Model:
+        pairs = {name: (getattr(new, name), getattr(old, name)) for name in model.model_fields}
+        return model(
+            **{
+                name: round(a - b, 2) if comparable and None not in (a, b) else None
+                for name, (a, b) in pairs.items()
+            }
+        )
+
+    def of_lung(new: Burden | None, old: Burden | None) -> BurdenChange | None:
+        return difference(BurdenChange, new, old) if new and old else None
+
     change = Change(
         study_instance_uid=previous.study_instance_uid,
         performed_on=then,
         days=(now - then).days if now and then else None,
         previous=previous.lungs,
-        lungs=_difference(report.lungs, previous.lungs, comparable),
+        lungs=difference(BurdenChange, report.lungs, previous.lungs),
+        left_lung=of_lung(report.left_lung, previous.left_lung),
+        right_lung=of_lung(report.right_lung, previous.right_lung),
         lobes={
-            lobe.key: _difference(burden, getattr(previous.lobes, lobe.key), comparable)
+            lobe.key: difference(BurdenChange, burden, getattr(previous.lobes, lobe.key))
             for lobe, burden in report.lobes.items()
         },
         caveats=_caveats(report, previous)
@@ -25,14 +46,6 @@ def compare(report: Report, previous: Report) -> Report:
         else ("One scan misses much of the lungs, so the two cannot be compared.",),
     )
     return report.model_copy(update={"change": change})
-
-
-def _difference(now: Burden, then: Burden, comparable: bool) -> BurdenChange:
-    differences = {}
-    for name in BurdenChange.model_fields:
-        new, old = getattr(now, name), getattr(then, name)
-        differences[name] = round(new - old, 2) if comparable and None not in (new, old) else None
-    return BurdenChange(**differences)
 
 
 def _caveats(report: Report, previous: Report) -> tuple[str, ...]:

@@ -40,6 +40,8 @@ _LOBAR = {"diffuse", *(f"{lobe.key}_involved" for lobe in Lobe)}
 @dataclass(frozen=True)
 class Findings:
     lungs: Burden
+    left_lung: Burden
+    right_lung: Burden
     lobes: Lobes
     lesions: tuple[SeparateLesion, ...]
     signs: dict[str, Sign]
@@ -58,7 +60,7 @@ def read_findings(segmentation: Segmentation, source: Grid, slice_thickness_mm: 
         lesions.append(describe_lesion(number, piece, counts, segmentation))
         lobes_ml = counts.sum(axis=1)[1:] * grid.voxel_ml
         involved |= {lobe for lobe in Lobe if lobes_ml[lobe - 1] >= min(VISIBLE_ML, lobes_ml.max())}
-    lungs, lobes = measure_burden(segmentation, involved)
+    lungs, lobes, left_lung, right_lung = measure_burden(segmentation, involved)
 
     inner = {kind: rules.inner_voxels(segmentation.lesions == kind.value) for kind in Lesion}
     depths = measure_depths(segmentation.lobes, visible)
@@ -90,7 +92,7 @@ def read_findings(segmentation: Segmentation, source: Grid, slice_thickness_mm: 
         signs[name], key_slice = _suggested(name, suggestion, grid, source)
         if key_slice and suggestion.present:
             key_slices.append(key_slice)
-    return Findings(lungs, lobes, tuple(lesions), signs, tuple(key_slices))
+    return Findings(lungs, left_lung, right_lung, lobes, tuple(lesions), signs, tuple(key_slices))
 
 
 def _seen_only(values: dict[str, Value]) -> dict[str, Value]:

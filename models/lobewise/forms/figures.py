@@ -9,6 +9,7 @@ from lobewise.forms.wording import amount, signed
 from lobewise.report.measurements import (
     HEADLINE,
     LOBE_TABLES,
+    TOTALS,
     Burden,
     Layout,
     Measurement,
@@ -53,9 +54,8 @@ class Column:
 class Region:
     """A part of the chest, with its measurements and their change. A `total` sums other rows."""
 
-    key: str
     label: str
-    values: BaseModel
+    values: BaseModel | None
     change: BaseModel | None
     rgb: Rgb | None = None
     total: bool = False
@@ -106,25 +106,35 @@ def headline(report: Report) -> dict[str, Figure]:
 
 
 def tables(report: Report) -> dict[str, Table]:
-    regions = list(lung_regions(report))
+    regions = list(_lung_regions(report))
     why = "withheld" if report.coverage == "partial" else "not measured"
     return {key: _table(layout, Burden, regions, why) for key, layout in LOBE_TABLES.items()}
 
 
-def lung_regions(report: Report) -> Iterator[Region]:
+def _lung_regions(report: Report) -> Iterator[Region]:
     """The lobes in the order in which they are read, then the totals."""
-    change = report.change
+
+    def named(label: str, burden: Burden | None) -> str:
+        if burden is None:
+            return f"{label}, not measured"
+        return label if burden.volume_ml else f"{label}, not found"
+
     for segment in LOBES_AS_READ:
-        key, label = segment.key, segment.label.removesuffix(" lobe")
-        burden = getattr(report.lobes, key)
-        label += "" if burden.volume_ml else ", not found"
-        yield Region(key, label, burden, change.lobes.get(key) if change else None, segment.rgb)
-    yield Region("lungs", "Both lungs", report.lungs, change.lungs if change else None, total=True)
+        burden = getattr(report.lobes, segment.key)
+        change = report.change.lobes.get(segment.key) if report.change else None
+        yield Region(
+            named(segment.label.removesuffix(" lobe"), burden), burden, change, segment.rgb
+        )
+    for key, label in TOTALS.items():
+        burden, change = getattr(report, key), getattr(report.change, key, None)
+        yield Region(named(label, burden), burden, change, total=True)
 
 
 def _table(layout: Layout, model: type[BaseModel], regions: list[Region], why: str) -> Table:
     """A table without any figure has no rows, and its note says `why`."""
-    if all(getattr(each.values, field) is None for each in regions for field in layout.fields):
+    if all(
+        getattr(each.values, field, None) is None for each in regions for field in layout.fields
+    ):
         return Table(layout.title, (), (), f"{layout.title}: {why}.")
     shown = {field: declared(model)[field] for field in layout.fields}
     columns = tuple(_column(*pair) for pair in shown.items())
@@ -133,7 +143,7 @@ def _table(layout: Layout, model: type[BaseModel], regions: list[Region], why: s
             region.label,
             region.rgb,
             region.total,
-            {f: amount(getattr(region.values, f), m.rounding) for f, m in shown.items()},
+            {f: amount(getattr(region.values, f, None), m.rounding) for f, m in shown.items()},
             {f: signed(getattr(region.change, f, None), m.rounding) for f, m in shown.items()},
             _shares(region.values),
         )
@@ -148,7 +158,7 @@ def _column(field: str, measurement: Measurement) -> Column:
     return Column(field, heading, brief, unit.symbol, unit.change_suffix.strip())
 
 
-def _shares(values: BaseModel) -> tuple[float, ...]:
+def _shares(values: BaseModel | None) -> tuple[float, ...]:
     if not isinstance(values, Burden) or values.lesion_percent is None or not values.volume_ml:
         return ()
     return values.ground_glass_ml / values.volume_ml, values.consolidation_ml / values.volume_ml

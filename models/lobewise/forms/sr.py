@@ -28,7 +28,7 @@ from lobewise.forms.instance import (
 )
 from lobewise.forms.seg import tracking_uid
 from lobewise.report.anatomy import Lobe
-from lobewise.report.measurements import Burden, declared
+from lobewise.report.measurements import TOTALS, Burden, declared
 from lobewise.report.model import Report
 from lobewise.report.scores import SCORE_TITLES, Score
 from lobewise.report.segments import SEGMENTS, Segment
@@ -116,8 +116,9 @@ def _measurement_report(report: Report, source: SourceSeries, seg: SegReference)
     ]
     lungs = _measurements(report.lungs, report.change.lungs if report.change else None)
     groups: list[Any] = [
-        _group(source, "Both lungs", lungs, finding_sites=[sr.FindingSite(codes.LUNG)]),
+        _group(source, TOTALS["lungs"], lungs, finding_sites=[sr.FindingSite(codes.LUNG)]),
         *(_segment_group(segment, report, source, seg) for segment in SEGMENTS),
+        *_side_groups(report, source),
         *([_group(source, "CT signs", signs)] if signs else []),
         *([_group(source, "Symptoms and laboratory values", clinical)] if clinical else []),
         *(_score_group(name, score, report, source) for name, score in report.scores.items()),
@@ -159,6 +160,17 @@ def _group(
     group = sr.MeasurementsAndQualitativeEvaluations(_tracking(source, name), **options)
     group[0].ContentSequence.extend(list(items))
     return group
+
+
+def _side_groups(
+    report: Report, source: SourceSeries
+) -> Iterator[sr.MeasurementsAndQualitativeEvaluations]:
+    for side, laterality in (("left", codes.LEFT), ("right", codes.RIGHT)):
+        key = f"{side}_lung"
+        if burden := getattr(report, key):
+            items = _measurements(burden, getattr(report.change, key, None))
+            site = sr.FindingSite(codes.LUNG, laterality)
+            yield _group(source, TOTALS[key], items, finding_sites=[site])
 
 
 def _segment_group(

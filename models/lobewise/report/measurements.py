@@ -66,7 +66,7 @@ WHOLE, TENTHS, VOLUME = Rounding(), Rounding(1), Rounding(1, whole_from=10)
 
 
 class Burden(Frozen):
-    """How much of one lobe, or of both lungs, is lesion, and how dense it is."""
+    """How much of a lobe, a lung or both lungs is lesion, and how dense it is."""
 
     volume_ml: Annotated[
         float,
@@ -89,7 +89,7 @@ class Burden(Frozen):
     severity_score: Annotated[
         int | None,
         Measurement("Severity score", OF_25, WHOLE, Concept("CT severity score"), "Severity"),
-    ] = Field(description="0-5 for a lobe, 0-25 for the lungs.")
+    ] = Field(description="0-5 for a lobe, and their sum for a lung or both.")
     mean_hu: Annotated[
         float | None,
         Measurement("Mean density", HU, WHOLE, Concept("Mean attenuation"), "Mean", compared=False),
@@ -140,6 +140,7 @@ class Layout:
     note: str = ""
 
 
+TOTALS = {"right_lung": "Right lung", "left_lung": "Left lung", "lungs": "Both lungs"}
 HEADLINE = ("lesion_percent", "lesion_ml", "ground_glass_ml", "consolidation_ml", "severity_score")
 LOBE_TABLES = {
     "burden": Layout(

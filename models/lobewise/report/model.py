@@ -120,6 +120,8 @@ class Change(Frozen):
     days: int | None
     previous: Burden
     lungs: BurdenChange
+    left_lung: BurdenChange | None = None
+    right_lung: BurdenChange | None = None
     lobes: dict[str, BurdenChange]
     caveats: tuple[str, ...] = ()
 
@@ -150,6 +152,8 @@ class Report(Frozen):
     series: Series
     coverage: Literal["whole", "sliver_missing", "partial"]
     lungs: Burden
+    left_lung: Burden | None = Field(default=None, description="Null if it was not measured.")
+    right_lung: Burden | None = None
     lobes: Lobes
     lesions: tuple[SeparateLesion, ...] = Field(description="Largest first, without specks.")
     key_slices: tuple[KeySlice, ...]

@@ -16,8 +16,7 @@ def figures(burden):
 
 
 def measured(chest, coverage=Coverage.WHOLE):
-    burdens = measure_burden(chest.segmentation(coverage), set())
-    return burdens[0], burdens[1]
+    return measure_burden(chest.segmentation(coverage), set())[:2]
 
 
 def emphysematous():

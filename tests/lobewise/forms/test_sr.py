@@ -63,6 +63,9 @@ def test_highdicom_reads_a_group_for_each_segment(make_case):
 
     others = {g.tracking_identifier: g for g in document.content.get_image_measurement_groups()}
     assert numbers(others["Both lungs"])["Lesion share of volume"] == lungs.lesion_percent
+    assert numbers(others["Both lungs"])["15th percentile of attenuation"] == lungs.perc15_hu
+    assert numbers(others["Left lung"])["Lesion volume"] == case.report.left_lung.lesion_ml
+    assert others["Left lung"].finding_sites[0].laterality == standard.SCT.Left
     assert numbers(others["Score: Signs and Radscore"])["Radscore"] == 1.27
     signs = {
         e.name.meaning: e.value.meaning for e in others["CT signs"].get_qualitative_evaluations()
