@@ -16,7 +16,7 @@ from lobewise.findings.reading import read_findings
 from lobewise.profiles.smoothing import SIGMA_MM
 from lobewise.profiles.study import contourlet_rows, huang_profile, mean_row, slice_profile
 from lobewise.radiomics.names import TEXTURE_NAMES
-from lobewise.report.model import Provenance, ReaderInput, Report
+from lobewise.report.model import Provenance, ReaderInput, Report, not_assessed_beside
 from lobewise.report.signs import confirm
 from lobewise.segmentation.networks import Networks, load_networks
 from lobewise.segmentation.pipeline import segment
@@ -150,6 +150,8 @@ def measure(
         left_lung=findings.left_lung,
         right_lung=findings.right_lung,
         lobes=findings.lobes,
+        pleura=findings.pleura,
+        not_assessed=not_assessed_beside(findings.pleura),
         lesions=findings.lesions,
         key_slices=findings.key_slices,
         signs=signs,

@@ -60,9 +60,15 @@ def _write_all(analysis: Analysis, folder: Path) -> None:
 
 def _masks_on_input_grid(analysis: Analysis) -> dict[str, Mask]:
     segmentation, grid = analysis.segmentation, analysis.volume.grid
+    masks = {
+        "lobes": segmentation.lobes,
+        "lesions": segmentation.lesions,
+        "pleura": segmentation.pleura,
+    }
     return {
-        "lobes": resample_mask(segmentation.lobes, segmentation.image.grid, grid),
-        "lesions": resample_mask(segmentation.lesions, segmentation.image.grid, grid),
+        name: resample_mask(mask, segmentation.image.grid, grid)
+        for name, mask in masks.items()
+        if mask is not None
     }
 
 

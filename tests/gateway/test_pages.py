@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from lobewise.forms.wording import percent
-from lobewise.report.anatomy import Lobe
+from lobewise.report.anatomy import Lobe, Pleura
 from lobewise.volume.nifti import write_nifti
 from lobewise_cli.summary import print_summary
 from lobewise_services.store import heartbeats
@@ -183,6 +183,7 @@ def test_the_page_the_pdf_and_the_terminal_show_the_same_figures_and_name(gatewa
     expect(page.locator("#burden .figures strong").first).to_have_text("9.4%")
     assert "Doe, Jane Q" in pdf
     assert "9.4%" in pdf
+    page.locator("#burden summary").click()
     rows = [" ".join(row.split()) for row in page.locator("#burden tbody tr").all_inner_texts()]
     assert "Left lower 529 0 0.1 <0.1 0" in rows
     scores = [percent(s.probability) for _, s in report.scores.items() if s.probability]
@@ -191,6 +192,20 @@ def test_the_page_the_pdf_and_the_terminal_show_the_same_figures_and_name(gatewa
     for text in (*rows, *scores, *" · ".join(details).split(" · ")):
         assert text in pdf
         assert text in terminal
+
+
+def test_fluid_is_shown_and_free_air_is_pointed_out_until_a_reader_rules_it_out(gateway, visit):
+    chest = Chest()
+    chest.fill((chest.x > 0) & (chest.y > 60)).fill((chest.x < 0) & (chest.y < -70), Pleura.AIR)
+    uid = analysed(gateway.store, chest.segmentation())
+    page = visit(f"/studies/{uid}")
+    expect(page.locator("#alerts")).to_contain_text("Check for pneumothorax")
+    expect(page.locator("#burden table").nth(1)).to_contain_text("Right0Left137")
+    x, y = wait_until(lambda: centre_of(page, "axial", "b > 240 && r < 60 && g < 110"))
+    assert min(x, y) > 0.5
+    page.get_by_text("more signs").click()
+    answer(page, "pneumothorax", "No").click()
+    expect(page.locator("#alerts")).not_to_contain_text("pneumothorax")
 
 
 def test_a_reader_answers_and_signs(gateway, visit):

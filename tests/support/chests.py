@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lobewise.report.anatomy import Lesion, Lobe
+from lobewise.report.anatomy import Lesion, Lobe, Pleura
 from lobewise.segmentation.result import Coverage, Segmentation
 from lobewise.volume.grid import Grid, bounding_box
 from lobewise.volume.model import Volume
@@ -11,6 +11,7 @@ from lobewise.volume.resample import resample_linear, resample_mask
 GLASS, DENSE = Lesion.GROUND_GLASS, Lesion.CONSOLIDATION
 LUNG_HU, TISSUE_HU = -850, 40
 LESION_HU = {GLASS: -550, DENSE: 0}
+PLEURA_HU = {Pleura.FLUID: 10, Pleura.AIR: -1000}
 RADIUS_MM = 100
 
 
@@ -31,6 +32,15 @@ class Chest:
         self.hu = np.full(lung.shape, -1000, np.float32)
         self.hu[:, self.radius[0] <= 115] = TISSUE_HU
         self.hu[lung] = LUNG_HU
+        self.pleura = None
+
+    def fill(self, region=False, kind=Pleura.FLUID):
+        """Put fluid or free air in the place of lung. With no region, the pleura is found dry."""
+        inside = region & (self.lobes != 0)
+        self.pleura = np.zeros_like(self.lobes) if self.pleura is None else self.pleura
+        self.pleura[inside], self.hu[inside] = kind, PLEURA_HU[kind]
+        self.lobes[inside] = self.lesions[inside] = 0
+        return self
 
     def paint(self, region, kind=GLASS, hu=None):
         inside = region & (self.lobes != 0)
@@ -48,7 +58,9 @@ class Chest:
         return self
 
     def segmentation(self, coverage=Coverage.WHOLE):
-        return Segmentation(Volume(self.hu, self.grid), self.lobes, self.lesions, coverage)
+        left = None if self.pleura is None else (self.pleura != 0) & (self.x > 0)
+        image = Volume(self.hu, self.grid)
+        return Segmentation(image, self.lobes, self.lesions, coverage, (), self.pleura, left)
 
 
 def true_segmentation(phantom, coverage=Coverage.WHOLE):

@@ -7,7 +7,7 @@ from lobewise.diagnosis.revision import answer, revise, score_study, supersede, 
 from lobewise.findings.change import compare
 from lobewise.findings.identity import describe_patient, describe_series, describe_study
 from lobewise.findings.reading import read_findings
-from lobewise.report.model import Provenance, Report
+from lobewise.report.model import Provenance, Report, not_assessed_beside
 from lobewise.report.scores import Classes, Score, Validation
 from lobewise.report.signs import confirm
 from lobewise.volume.header import PatientStudy
@@ -50,6 +50,8 @@ def phantom_report(volume, spacing_xyz_mm=COARSE_MM, burden=1.0) -> Report:
         left_lung=findings.left_lung,
         right_lung=findings.right_lung,
         lobes=findings.lobes,
+        pleura=findings.pleura,
+        not_assessed=not_assessed_beside(findings.pleura),
         lesions=findings.lesions,
         key_slices=findings.key_slices,
         signs=signs,

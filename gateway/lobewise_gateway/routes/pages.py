@@ -13,7 +13,7 @@ from lobewise.forms.registry import SERVED
 from lobewise.forms.wording import value_words
 from lobewise.report.measurements import Burden, declared
 from lobewise.report.model import NOTICE
-from lobewise.report.segments import LESION_SEGMENTS, LOBE_SEGMENTS
+from lobewise.report.segments import FLUID_SEGMENT, LESION_SEGMENTS, LOBE_SEGMENTS
 from lobewise.report.signs import CLINICAL, CONCLUSIONS, DECIDED_BY, SIGNS, Term
 from lobewise_gateway.auth import COOKIE, Anyone, Bearer, Staff, recognise
 from lobewise_gateway.context import Context, Shared
@@ -40,7 +40,9 @@ VOCABULARY = {
     "decided_by": {flag: choice for flag, (choice, _) in DECIDED_BY.items()},
     "conclusions": CONCLUSIONS,
     "lobes": [{"label": each.label, "rgb": each.rgb} for each in LOBE_SEGMENTS],
-    "lesions": [{"label": each.label, "rgb": each.rgb} for each in LESION_SEGMENTS],
+    "findings": [
+        {"label": each.label, "rgb": each.rgb} for each in (*LESION_SEGMENTS, FLUID_SEGMENT)
+    ],
     "downloads": [(form.download, form.file) for form in SERVED.values()],
 }
 

@@ -77,7 +77,8 @@ def get_slice(
 ) -> Response:
     """Rows from the top, in little-endian 16 bits.
 
-    Bits 0-10 are HU + 1024, bits 11-13 the lobe, and bits 14-15 the lesion class.
+    Bits 0-10 are HU + 1024, bits 11-13 the lobe or 6 for pleural fluid, and bits 14-15 the
+    lesion class.
     """
     pixels = open_view(shared, caller, study_uid).slice(plane, index).tobytes()
     if "gzip" not in request.headers.get("accept-encoding", ""):

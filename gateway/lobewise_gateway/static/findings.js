@@ -30,18 +30,21 @@ function amount({ cells, shares: [glass, solid] }, field) {
 
 const measured = (each) => [each.rows.length > 0 && figureTable(each, amount), each.note && h("p.muted.small", each.note)];
 
-export function burdenCard(report, { headline, tables: { burden, ...others } }) {
+export function burdenCard(report, { headline, tables: { burden, pleura, ...others } }) {
   return card(
     "burden",
     ["Lesion burden", report.provenance.mask_corrected && h("small", "mask corrected by a reader")],
     h(".figures", LEADING.map((field) => figure(headline[field].value, headline[field].label))),
     measured(burden),
-    Object.values(others).map(measured),
+    measured(pleura),
+    Object.entries(others).map(([key, each]) => (each.rows.length > 0 ? fold(key, each.title, measured(each)) : measured(each))),
     h("p.muted.small", report.not_assessed),
   );
 }
 
-export function changeCard({ change }, { headline, tables: { burden }, previous_study: when }) {
+const changes = (each) => figureTable(each, (row, field) => row.changes[field], (column) => column.change_unit);
+
+export function changeCard({ change }, { headline, tables: { burden, pleura }, previous_study: when }) {
   if (!change) return null;
   const given = LEADING.map((field) => headline[field]).filter((each) => each.change);
   const columns = burden.columns.filter(({ field }) => CHANGES.includes(field));
@@ -51,7 +54,7 @@ export function changeCard({ change }, { headline, tables: { burden }, previous_
     h(".figures.lesser", given.map((each) => figure(each.change, ["from ", each.previous.number, each.previous.suffix]))),
     change.caveats.map((caveat) => h("p.muted.small", caveat)),
     given.length > 0 &&
-      fold("change", "By lobe", figureTable({ ...burden, columns }, (row, field) => row.changes[field], (column) => column.change_unit)),
+      fold("change", "By lobe and side", changes({ ...burden, columns }), change.pleura && changes(pleura)),
   );
 }
 

@@ -10,14 +10,16 @@ export const PLANES = {
   sagittal: { axes: [1, 2, 0], headUp: true, sides: ["A", "P", "S", "I"] },
 };
 // In the order of their labels, from 1.
-const { lobes: OUTLINED, lesions: TINTED } = VOCABULARY;
+const { lobes: OUTLINED, findings: TINTED } = VOCABULARY;
 const LESION_OPACITY = 0.16;
 const KEPT_SLICES = 600;
 
 export const huOf = (voxel) => (voxel & 0x7ff) - 1024;
-export const lobeOf = (voxel) => (voxel >> 11) & 7;
+const isFluid = (voxel) => ((voxel >> 11) & 7) === 6;
+const lobeOf = (voxel) => (isFluid(voxel) ? 0 : (voxel >> 11) & 7);
 export const lesionOf = (voxel) => voxel >> 14;
-export const labelsOf = (voxel) => [OUTLINED[lobeOf(voxel) - 1]?.label, TINTED[lesionOf(voxel) - 1]?.label];
+const findingOf = (voxel) => (isFluid(voxel) ? 3 : lesionOf(voxel));
+export const labelsOf = (voxel) => [OUTLINED[lobeOf(voxel) - 1]?.label, TINTED[findingOf(voxel) - 1]?.label];
 
 export class Stack {
   #slices = new Map();
@@ -66,7 +68,7 @@ function picture({ width, height, voxels }, look) {
   const black = look.level - look.width / 2;
   for (let i = 0; i < voxels.length; i++) {
     const grey = Math.max(0, Math.min(255, ((huOf(voxels[i]) - black) * 255) / look.width));
-    const tint = look.lesions && lesionOf(voxels[i]) && TINTED[lesionOf(voxels[i]) - 1].rgb;
+    const tint = look.lesions && findingOf(voxels[i]) && TINTED[findingOf(voxels[i]) - 1].rgb;
     for (let channel = 0; channel < 3; channel++) {
       image.data[4 * i + channel] = tint ? grey + (tint[channel] - grey) * LESION_OPACITY : grey;
     }
@@ -107,6 +109,6 @@ export function paint(context, slice, look, pixel) {
       Object.assign(context, { strokeStyle: `rgb(${segments[index].rgb})`, lineWidth: width * pixel, lineCap: "round" });
       context.stroke(path);
     });
-  if (look.lesions) outline(lesionOf, TINTED, 1);
+  if (look.lesions) outline(findingOf, TINTED, 1);
   if (look.lobes) outline(lobeOf, OUTLINED, 1.5);
 }

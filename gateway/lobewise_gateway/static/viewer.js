@@ -33,6 +33,7 @@ export class Viewer {
 
   /** Follow the report: a new analysis brings new slices, and the reader keeps their place. */
   async show(report) {
+    byId("fluid-key").hidden = !report.pleura;
     let geometry;
     try {
       geometry = await get(this.address);

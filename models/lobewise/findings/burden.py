@@ -61,7 +61,7 @@ def _volumes_ml(segmentation: Segmentation) -> dict[Lobe, NDArray[np.float64]]:
     """Each lobe's whole volume, its ground glass and its consolidation."""
     diseased = np.flatnonzero(segmentation.lesions != 0)
     lobe_of, kind_of = segmentation.lobes.ravel()[diseased], segmentation.lesions.ravel()[diseased]
-    volumes_ml = {}
+    volumes_ml: dict[Lobe, NDArray[np.float64]] = {}
     for lobe in Lobe:
         kinds = kind_of[lobe_of == lobe.value]
         voxels = [
@@ -69,7 +69,7 @@ def _volumes_ml(segmentation: Segmentation) -> dict[Lobe, NDArray[np.float64]]:
             np.count_nonzero(kinds == Lesion.GROUND_GLASS.value),
             np.count_nonzero(kinds == Lesion.CONSOLIDATION.value),
         ]
-        volumes_ml[lobe] = segmentation.image.grid.voxel_ml * np.array(voxels)
+        volumes_ml[lobe] = np.array(voxels, np.float64) * segmentation.image.grid.voxel_ml
     return volumes_ml
 
 

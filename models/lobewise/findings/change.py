@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from lobewise.report.measurements import Burden, BurdenChange
+from lobewise.report.measurements import Burden, BurdenChange, PleuralChange
 from lobewise.report.model import Change, Report
 
 MAX_VOLUME_RATIO = 1.25
@@ -29,6 +29,12 @@ def compare(report: Report, previous: Report) -> Report:
     def of_lung(new: Burden | None, old: Burden | None) -> BurdenChange | None:
         return difference(BurdenChange, new, old) if new and old else None
 
+    pleura = None
+    if report.pleura and previous.pleura:
+        pleura = {
+            side: difference(PleuralChange, space, getattr(previous.pleura, side))
+            for side, space in report.pleura
+        }
     change = Change(
         study_instance_uid=previous.study_instance_uid,
         performed_on=then,
@@ -41,6 +47,7 @@ def compare(report: Report, previous: Report) -> Report:
             lobe.key: difference(BurdenChange, burden, getattr(previous.lobes, lobe.key))
             for lobe, burden in report.lobes.items()
         },
+        pleura=pleura,
         caveats=_caveats(report, previous)
         if comparable
         else ("One scan misses much of the lungs, so the two cannot be compared.",),

@@ -16,14 +16,20 @@ from lobewise.findings.lesions import (
     split_lesions,
 )
 from lobewise.findings.levels import areas, largest_levels
+from lobewise.findings.pleura import (
+    effusion_signs,
+    fullest_level,
+    measure_pleura,
+    suggest_pneumothorax,
+)
 from lobewise.findings.suggested import (
     Suggestion,
     suggest_band,
     suggest_halo,
     suggest_reticulation,
 )
-from lobewise.report.anatomy import Lesion, Lobe
-from lobewise.report.measurements import Burden
+from lobewise.report.anatomy import Lesion, Lobe, Pleura
+from lobewise.report.measurements import Burden, PleuralSpaces
 from lobewise.report.model import KeySlice, Lobes, SeparateLesion
 from lobewise.report.signs import SIGNS, Sign, SignSource, Value, settle
 from lobewise.segmentation.result import Coverage, Segmentation
@@ -43,6 +49,7 @@ class Findings:
     left_lung: Burden
     right_lung: Burden
     lobes: Lobes
+    pleura: PleuralSpaces | None
     lesions: tuple[SeparateLesion, ...]
     signs: dict[str, Sign]
     key_slices: tuple[KeySlice, ...]
@@ -72,6 +79,8 @@ def read_findings(segmentation: Segmentation, source: Grid, slice_thickness_mm: 
     )
     values["extent"] = rules.extent(lungs, any_visible=bool(lesions))
     values["severity_score"] = lungs.severity_score
+    if pleura := measure_pleura(segmentation):
+        values |= effusion_signs(pleura)
     partial = segmentation.coverage is Coverage.PARTIAL
     signs = {
         name: Sign(value=value, source=SignSource.MEASURED, evidence=evidence.get(name))
@@ -79,7 +88,11 @@ def read_findings(segmentation: Segmentation, source: Grid, slice_thickness_mm: 
     }
 
     key_slices = _largest_lesion_slices(segmentation, visible if lesions else None, source)
+    if (fluid_zyx := fullest_level(segmentation, Pleura.FLUID)) is not None:
+        point_mm = central_point(grid.to_patient(fluid_zyx[:, ::-1]))
+        key_slices.append(_key_slice("Pleural fluid", point_mm, source, "pleural_effusion"))
     suggestions = {
+        "pneumothorax": suggest_pneumothorax(segmentation),
         "halo": suggest_halo(segmentation, pieces),
         "intralobular_reticulation": suggest_reticulation(
             segmentation, inner[Lesion.GROUND_GLASS], slice_thickness_mm
@@ -87,12 +100,14 @@ def read_findings(segmentation: Segmentation, source: Grid, slice_thickness_mm: 
         "fibrotic_band": suggest_band(segmentation, depths),
     }
     for name, suggestion in suggestions.items():
-        if partial and not suggestion.present:
+        if suggestion is None or (partial and not suggestion.present):
             continue
         signs[name], key_slice = _suggested(name, suggestion, grid, source)
         if key_slice and suggestion.present:
             key_slices.append(key_slice)
-    return Findings(lungs, left_lung, right_lung, lobes, tuple(lesions), signs, tuple(key_slices))
+    return Findings(
+        lungs, left_lung, right_lung, lobes, pleura, tuple(lesions), signs, tuple(key_slices)
+    )
 
 
 def _seen_only(values: dict[str, Value]) -> dict[str, Value]:

@@ -2,7 +2,7 @@
 
 from pydicom.sr.coding import Code
 
-from lobewise.report.anatomy import Lesion, Lobe
+from lobewise.report.anatomy import Lesion, Lobe, Pleura
 from lobewise.report.measurements import Concept
 from lobewise.report.segments import Segment
 
@@ -21,6 +21,7 @@ PROBABILITY = Code("122157", "DCM", "Probability")
 ANATOMY = Code("91723000", "SCT", "Anatomical Structure")
 ABNORMALITY = Code("49755003", "SCT", "Morphologically Abnormal Structure")
 LUNG = Code("39607008", "SCT", "Lung")
+PLEURA = Code("3120008", "SCT", "Pleura")
 LEFT = Code("7771000", "SCT", "Left")
 RIGHT = Code("24028007", "SCT", "Right")
 PRESENT = Code("52101004", "SCT", "Present")
@@ -45,6 +46,7 @@ _SIGNS = {
     "air_bronchogram": Code("112071", "DCM", "Air bronchogram"),
     "tree_in_bud": Code("112127", "DCM", "Tree-in-bud sign"),
     "pleural_effusion": Code("60046008", "SCT", "Pleural effusion"),
+    "pneumothorax": Code("36118008", "SCT", "Pneumothorax"),
     "lymphadenopathy": Code("30746006", "SCT", "Lymphadenopathy"),
 }
 
@@ -67,4 +69,6 @@ def segment_codes(segment: Segment) -> tuple[Code, Code, Code | None]:
     """A segment's category, type and laterality."""
     if isinstance(segment.part, Lesion):
         return ABNORMALITY, _SIGNS[segment.key], None
+    if isinstance(segment.part, Pleura):
+        return ABNORMALITY, _SIGNS["pleural_effusion"], None
     return ANATOMY, *_LOBES[segment.part]

@@ -1,7 +1,7 @@
 """A report's measurements, rounded and named. A form lays them out, and formats none itself."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import BaseModel
 
@@ -9,14 +9,16 @@ from lobewise.forms.wording import amount, signed
 from lobewise.report.measurements import (
     HEADLINE,
     LOBE_TABLES,
+    PLEURA_TABLE,
     TOTALS,
     Burden,
     Layout,
     Measurement,
+    PleuralSpace,
     declared,
 )
 from lobewise.report.model import Report
-from lobewise.report.segments import LOBES_AS_READ, Rgb
+from lobewise.report.segments import FLUID_SEGMENT, LOBES_AS_READ, Rgb
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ class Table:
     columns: tuple[Column, ...]
     rows: tuple[Row, ...]
     note: str
+    trend: str | None = None
 
 
 def quantity(field: str, value: float) -> Quantity:
@@ -108,7 +111,25 @@ def headline(report: Report) -> dict[str, Figure]:
 def tables(report: Report) -> dict[str, Table]:
     regions = list(_lung_regions(report))
     why = "withheld" if report.coverage == "partial" else "not measured"
-    return {key: _table(layout, Burden, regions, why) for key, layout in LOBE_TABLES.items()}
+    by_lobe = {key: _table(layout, Burden, regions, why) for key, layout in LOBE_TABLES.items()}
+    return by_lobe | {"pleura": _pleura_table(report)}
+
+
+def _pleura_table(report: Report) -> Table:
+    changes = (report.change.pleura if report.change else None) or {}
+    regions = [
+        Region(
+            side.capitalize(),
+            getattr(report.pleura, side, None),
+            changes.get(side),
+            FLUID_SEGMENT.rgb,
+        )
+        for side in ("right", "left")
+    ]
+    layout = PLEURA_TABLE
+    if report.coverage == "partial":
+        layout = replace(layout, note="In the scanned part only.")
+    return _table(layout, PleuralSpace, regions, "not measured")
 
 
 def _lung_regions(report: Report) -> Iterator[Region]:
@@ -149,7 +170,7 @@ def _table(layout: Layout, model: type[BaseModel], regions: list[Region], why: s
         )
         for region in regions
     )
-    return Table(layout.title, columns, rows, layout.note)
+    return Table(layout.title, columns, rows, layout.note, layout.trend)
 
 
 def _column(field: str, measurement: Measurement) -> Column:

@@ -189,7 +189,7 @@ def _tables(report: Report) -> list[Flowable]:
 
 
 def _table(measured: figures.Table, compared: bool) -> Flowable:
-    """The share of lung involved also gets a bar, and its change."""
+    """The share of lung involved also gets a bar."""
     rows = measured.rows
     styles = [replace(NUMBER, bold=row.total) for row in rows]
     colours = {f"{segment.key}_ml": segment.rgb for segment in LESION_SEGMENTS}
@@ -209,9 +209,10 @@ def _table(measured: figures.Table, compared: bool) -> Flowable:
         if field == "lesion_percent":
             bars = (list(zip(row.shares, colours.values(), strict=False)) for row in rows)
             columns.append((15, ["", *(Gauge(each) if each else "" for each in bars)]))
-    if compared and "lesion_percent" in rows[0].changes:
-        changes = (row.changes["lesion_percent"] for row in rows)
-        columns.append((13, numbers("Change, points", changes)))
+    for column in measured.columns:
+        if compared and column.field == measured.trend:
+            changes = (row.changes[column.field] for row in rows)
+            columns.append((13, numbers(f"Change, {column.change_unit}", changes)))
     widths, by_column = zip(*columns, strict=True)
     ruled = {0, sum(not row.total for row in rows)} - {len(rows)}
     lines = [("LINEBELOW", (0, row), (-1, row), 0.6, RULE) for row in sorted(ruled)]

@@ -9,13 +9,15 @@ from PIL import Image
 
 from lobewise.forms.evidence import Picture
 from lobewise.report.model import KeySlice, PointMm, Report
-from lobewise.report.segments import LESION_SEGMENTS, LOBE_SEGMENTS
+from lobewise.report.segments import FLUID_SEGMENT, LESION_SEGMENTS, LOBE_SEGMENTS
 from lobewise.segmentation.result import Segmentation
 from lobewise.volume.grid import Mask
 
 WINDOW_HU, LEVEL_HU = 1600, -600
 AXIAL_PICTURES = 3
 _ZOOM = 2
+# The segments and the tint of the lobes, the lesions and the pleura.
+_OVERLAYS = ((LOBE_SEGMENTS, 0.06), (LESION_SEGMENTS, 0.16), ((FLUID_SEGMENT,), 0.16))
 
 
 def draw_pictures(report: Report, segmentation: Segmentation) -> tuple[Picture, ...]:
@@ -25,6 +27,7 @@ def draw_pictures(report: Report, segmentation: Segmentation) -> tuple[Picture, 
         segmentation.image.hu,
         segmentation.lobes,
         segmentation.lesions,
+        *([] if segmentation.pleura is None else [segmentation.pleura]),
     )
     pictures = []
     for key in sorted(_chosen(report.key_slices), key=lambda key: -key.point_mm[2]):
@@ -45,8 +48,10 @@ def _coronal_level(segmentation: Segmentation) -> int:
 
 
 def _chosen(key_slices: tuple[KeySlice, ...]) -> list[KeySlice]:
-    """The largest lesion levels, and one suggested sign if there is any."""
-    signs = [key for key in key_slices if key.sign][:1]
+    """The largest lesion levels, and one sign if there is any: free air before all others."""
+    signs = sorted((key for key in key_slices if key.sign), key=lambda k: k.sign != "pneumothorax")[
+        :1
+    ]
     levels = [key for key in key_slices if not key.sign]
     if signs and len(levels) >= AXIAL_PICTURES:
         # The sign takes the place of the level that looks most like it, but not of the largest.
@@ -54,12 +59,10 @@ def _chosen(key_slices: tuple[KeySlice, ...]) -> list[KeySlice]:
     return levels[: AXIAL_PICTURES - len(signs)] + signs
 
 
-def _picture(
-    caption: str, point_mm: PointMm | None, hu: NDArray[Any], lobes: Mask, lesions: Mask
-) -> Picture:
+def _picture(caption: str, point_mm: PointMm | None, hu: NDArray[Any], *masks: Mask) -> Picture:
     grey = np.clip((_enlarged(hu) - LEVEL_HU) / WINDOW_HU + 0.5, 0, 1) * 255
     rgb = np.repeat(grey[..., None], 3, axis=2)
-    for labels, segments, tint in ((lobes, LOBE_SEGMENTS, 0.06), (lesions, LESION_SEGMENTS, 0.16)):
+    for labels, (segments, tint) in zip(masks, _OVERLAYS, strict=False):
         for segment in segments:
             if (inside := labels == int(segment.part)).any():
                 inside = _enlarged(inside) > 0.5

@@ -91,6 +91,7 @@ FORMS = {
         Form("report.json", "application/json", "The report as data.", _json),
         Form("lobes.nii.gz", "application/gzip", "The lobes, on the input's grid."),
         Form("lesions.nii.gz", "application/gzip", "The lesions, on the input's grid."),
+        Form("pleura.nii.gz", "application/gzip", "Fluid and free air, if they were measured."),
     )
 }
 SERVED = {form.file: form for form in FORMS.values() if form.download}

@@ -1,6 +1,7 @@
-"""Lobes and lesions as a BINARY DICOM segmentation on the source images' own planes."""
+"""The masks as a BINARY DICOM segmentation on the source images' own planes."""
 
 import struct
+from collections.abc import Iterable
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -28,9 +29,9 @@ from lobewise.forms.instance import (
     stand_in,
     with_usable_uids,
 )
-from lobewise.report.anatomy import Lobe
+from lobewise.report.anatomy import Lesion, Lobe, Pleura
 from lobewise.report.model import Report
-from lobewise.report.segments import SEGMENTS, Segment
+from lobewise.report.segments import Segment, segments
 from lobewise.volume.grid import Mask
 from lobewise.volume.header import PRODUCT_NAME
 from lobewise.volume.source import SourceSeries, SourceSlice
@@ -39,7 +40,12 @@ Frame = tuple[Segment, int]  # and the index of its source slice
 
 
 def write_seg(
-    path: Path, report: Report, source: SourceSeries, lobes: Mask, lesions: Mask
+    path: Path,
+    report: Report,
+    source: SourceSeries,
+    lobes: Mask,
+    lesions: Mask,
+    pleura: Mask | None = None,
 ) -> SegReference:
     """Write masks that lie on the volume's grid. Segments keep their numbers even when empty.
 
@@ -47,8 +53,12 @@ def write_seg(
     because it would hold a byte a voxel for every segment, and take seconds over them.
     """
     source = with_usable_uids(source)
-    frames, pixel_data = _pack_frames(source, lobes, lesions)
-    seg = finish(_one_slice_seg(report, source), source)
+    by_kind: dict[type, Mask] = {Lobe: lobes, Lesion: lesions}
+    if pleura is not None:
+        by_kind[Pleura] = pleura
+    masks = {segment: by_kind[type(segment.part)] for segment in segments(pleura is not None)}
+    frames, pixel_data = _pack_frames(source, masks)
+    seg = finish(_one_slice_seg(report, source, masks), source)
     seg.NumberOfFrames = len(frames)
     seg.SegmentsOverlap = "YES"
     seg.add_new("PixelData", "OB", pixel_data)
@@ -70,12 +80,11 @@ def tracking_uid(source: SourceSeries, name: str) -> str:
     return derive_uid("tracking", source.identity.study_instance_uid, name)
 
 
-def _pack_frames(source: SourceSeries, lobes: Mask, lesions: Mask) -> tuple[list[Frame], BytesIO]:
+def _pack_frames(source: SourceSeries, masks: dict[Segment, Mask]) -> tuple[list[Frame], BytesIO]:
     """The frames that hold something, and their bits. A segment with none gets one empty frame."""
     frames, packed, carry = [], BytesIO(), np.zeros(0, bool)
-    for segment in SEGMENTS:
-        labels, value = lobes if isinstance(segment.part, Lobe) else lesions, int(segment.part)
-        found = False
+    for segment, labels in masks.items():
+        value, found = int(segment.part), False
         for k, s in enumerate(source.slices):
             inside = (labels[s.z] == value).ravel()
             if inside.any() or (not found and s is source.slices[-1]):
@@ -92,7 +101,7 @@ def _pack_frames(source: SourceSeries, lobes: Mask, lesions: Mask) -> tuple[list
     return frames, packed
 
 
-def _one_slice_seg(report: Report, source: SourceSeries) -> Dataset:
+def _one_slice_seg(report: Report, source: SourceSeries, held: Iterable[Segment]) -> Dataset:
     first = source.slices[0]
     image = stand_in(source, CTImageStorage, first.sop_instance_uid, source.series_instance_uid)
     image.update(
@@ -113,7 +122,7 @@ def _one_slice_seg(report: Report, source: SourceSeries) -> Dataset:
         source_images=[image],
         pixel_array=np.zeros((1, source.rows, source.columns), np.uint8),
         segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
-        segment_descriptions=[_describe(segment, report, source) for segment in SEGMENTS],
+        segment_descriptions=[_describe(segment, report, source) for segment in held],
         omit_empty_frames=False,
         device_serial_number="0",
         content_label="LOBEWISE",
@@ -138,7 +147,7 @@ def _describe(segment: Segment, report: Report, source: SourceSeries) -> hd.seg.
         ),
         tracking_id=segment.label,
         tracking_uid=tracking_uid(source, segment.label),
-        anatomic_regions=[codes.LUNG],
+        anatomic_regions=[codes.PLEURA if isinstance(segment.part, Pleura) else codes.LUNG],
         display_color=hd.color.CIELabColor.from_rgb(*segment.rgb),
     )
     if laterality:
@@ -177,7 +186,7 @@ def _frame_groups(source: SourceSeries, frames: list[Frame]) -> bytes:
         segment: _encoded(
             item(SegmentIdentificationSequence=[item(ReferencedSegmentNumber=segment.number)])
         )
-        for segment in SEGMENTS
+        for segment in {segment for segment, _ in frames}
     }
     groups = []
     for segment, k in frames:

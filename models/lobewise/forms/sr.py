@@ -27,11 +27,11 @@ from lobewise.forms.instance import (
     with_usable_uids,
 )
 from lobewise.forms.seg import tracking_uid
-from lobewise.report.anatomy import Lobe
+from lobewise.report.anatomy import Lobe, Pleura
 from lobewise.report.measurements import TOTALS, Burden, declared
 from lobewise.report.model import Report
 from lobewise.report.scores import SCORE_TITLES, Score
-from lobewise.report.segments import SEGMENTS, Segment
+from lobewise.report.segments import Segment, segments
 from lobewise.report.signs import Sign, Value
 from lobewise.volume.header import PRODUCT_NAME
 from lobewise.volume.source import SourceSeries
@@ -117,7 +117,10 @@ def _measurement_report(report: Report, source: SourceSeries, seg: SegReference)
     lungs = _measurements(report.lungs, report.change.lungs if report.change else None)
     groups: list[Any] = [
         _group(source, TOTALS["lungs"], lungs, finding_sites=[sr.FindingSite(codes.LUNG)]),
-        *(_segment_group(segment, report, source, seg) for segment in SEGMENTS),
+        *(
+            _segment_group(segment, report, source, seg)
+            for segment in segments(report.pleura is not None)
+        ),
         *_side_groups(report, source),
         *([_group(source, "CT signs", signs)] if signs else []),
         *([_group(source, "Symptoms and laboratory values", clinical)] if clinical else []),
@@ -171,6 +174,11 @@ def _side_groups(
             items = _measurements(burden, getattr(report.change, key, None))
             site = sr.FindingSite(codes.LUNG, laterality)
             yield _group(source, TOTALS[key], items, finding_sites=[site])
+        if report.pleura:
+            changes = (report.change.pleura if report.change else None) or {}
+            items = _measurements(getattr(report.pleura, side), changes.get(side))
+            site = sr.FindingSite(codes.PLEURA, laterality)
+            yield _group(source, f"{side.capitalize()} pleura", items, finding_sites=[site])
 
 
 def _segment_group(
@@ -182,6 +190,9 @@ def _segment_group(
         site, network = sr.FindingSite(kind, laterality), "lobes"
         change = report.change.lobes.get(key) if report.change else None
         items = _measurements(getattr(report.lobes, key), change)
+    elif isinstance(segment.part, Pleura):
+        site, network = sr.FindingSite(codes.PLEURA), "lungs"
+        items = [_volume(sum(space.fluid_ml for _, space in report.pleura or ()))]
     else:
         site, network = sr.FindingSite(codes.LUNG), "lesions"
         items = [_volume(getattr(report.lungs, f"{key}_ml"))]

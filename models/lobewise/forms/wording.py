@@ -6,10 +6,10 @@ from math import inf
 
 import numpy as np
 
-from lobewise.report.measurements import Rounding
+from lobewise.report.measurements import VOLUME, Rounding
 from lobewise.report.model import Change, Patient, Report, Series
 from lobewise.report.scores import Score, Scores, Validation
-from lobewise.report.signs import CONCLUSIONS, VOCABULARY, Value, inline_label
+from lobewise.report.signs import CONCLUSIONS, VOCABULARY, Sign, SignSource, Value, inline_label
 from lobewise.volume.header import Vector
 from lobewise.volume.source import SourceSeries
 
@@ -69,7 +69,19 @@ def slices_words(series: Series) -> str:
 
 def cautions(report: Report) -> list[str]:
     """What must be read before the figures."""
-    return list(report.warnings)
+    return [*filter(None, [_free_air_words(report)]), *report.warnings]
+
+
+def _free_air_words(report: Report) -> str | None:
+    """Only of air that was found, and only until a reader rules it out."""
+    sign = report.signs.get("pneumothorax", Sign())
+    spaces = [(side, space.air_ml) for side, space in report.pleura or () if space.air_ml]
+    if not spaces or sign.value is False:
+        return None
+    air = " and ".join(f"{amount(ml, VOLUME)} ml on the {side}" for side, ml in spaces[::-1])
+    if sign.source is SignSource.CONFIRMED:
+        return f"A reader confirmed pneumothorax. Estimated free air: {air}."
+    return f"Check for pneumothorax. Free air is suggested, by an unvalidated method: {air}."
 
 
 def value_words(name: str, value: Value) -> str:

@@ -1,4 +1,4 @@
-"""The labels of the lobe and lesion masks. Zero is background in both."""
+"""The labels of the lobe, lesion and pleura masks. Zero is background in each."""
 
 from enum import IntEnum
 
@@ -19,6 +19,11 @@ class Lobe(IntEnum):
 class Lesion(IntEnum):
     GROUND_GLASS = 1
     CONSOLIDATION = 2
+
+
+class Pleura(IntEnum):
+    FLUID = 1
+    AIR = 2
 
 
 LEFT_LOBES = (Lobe.LEFT_UPPER, Lobe.LEFT_LOWER)

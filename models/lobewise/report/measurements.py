@@ -17,7 +17,10 @@ class Frozen(BaseModel):
 
 @dataclass(frozen=True)
 class Concept:
-    """A coded concept. Without a value it is one of ours, whose value is the field's name."""
+    """A coded concept. Without a scheme it is one of ours, whose value is the field's name.
+
+    A name of over 16 characters needs a shorter value, or highdicom cannot read its group.
+    """
 
     meaning: str
     value: str | None = None
@@ -101,9 +104,26 @@ class Burden(Frozen):
     low_attenuation_percent: Annotated[
         float | None,
         Measurement(
-            "Under -950 HU", PERCENT, TENTHS, Concept("Share under -950 HU"), compared=False
+            "Under -950 HU",
+            PERCENT,
+            TENTHS,
+            Concept("Share under -950 HU", "laa_950_percent"),
+            compared=False,
         ),
     ] = Field(default=None, description="The share under -950 HU, after the same filter.")
+
+
+class PleuralSpace(Frozen):
+    """What lies between one lung and the chest wall, as far as the scan reaches."""
+
+    fluid_ml: Annotated[float, Measurement("Fluid", ML, VOLUME, Concept("Pleural fluid volume"))]
+    # Not declared, since no form may show its zero. It is worded only as a caution.
+    air_ml: float = Field(description="A suggestion only: zero does not rule out pneumothorax.")
+
+
+class PleuralSpaces(Frozen):
+    left: PleuralSpace
+    right: PleuralSpace
 
 
 @cache
@@ -131,13 +151,18 @@ class BurdenChange(_changes_of(Burden)):  # type: ignore[misc]
     """This study minus the previous one. Null where either lacks the figure."""
 
 
+class PleuralChange(_changes_of(PleuralSpace)):  # type: ignore[misc]
+    """This study minus the previous one. Null if either scan misses much of the lungs."""
+
+
 @dataclass(frozen=True)
 class Layout:
-    """A table of measurements, with a column for each field."""
+    """A table of measurements, with a column for each field. `trend` is the one to follow."""
 
     title: str
     fields: tuple[str, ...]
     note: str = ""
+    trend: str | None = None
 
 
 TOTALS = {"right_lung": "Right lung", "left_lung": "Left lung", "lungs": "Both lungs"}
@@ -146,6 +171,7 @@ LOBE_TABLES = {
     "burden": Layout(
         "Lobes",
         ("volume_ml", "ground_glass_ml", "consolidation_ml", "lesion_percent", "severity_score"),
+        trend="lesion_percent",
     ),
     "density": Layout(
         "Density",
@@ -153,3 +179,4 @@ LOBE_TABLES = {
         "Lesions included. Smoothed by 1 mm against noise, so mild emphysema reads low.",
     ),
 }
+PLEURA_TABLE = Layout("Pleural fluid", ("fluid_ml",), trend="fluid_ml")

@@ -8,19 +8,28 @@ from typing import Annotated, Literal
 from pydantic import AwareDatetime, Field, WithJsonSchema
 
 from lobewise.report.anatomy import Lobe
-from lobewise.report.measurements import Burden, BurdenChange, Frozen
+from lobewise.report.measurements import Burden, BurdenChange, Frozen, PleuralChange, PleuralSpaces
 from lobewise.report.scores import Scores
 from lobewise.report.signs import Sign, Value
 
 NOTICE = "Research software, not a medical device."
-NOT_ASSESSED = (
-    "Embolism, pneumothorax and nodules were not assessed, "
-    "and opacities may include tumour or collapse."
-)
 
 PointMm = Annotated[tuple[float, float, float], Field(description="DICOM's LPS millimetres.")]
 # JSON Schema's own "time" format demands a UTC offset, which DICOM's times lack.
 LocalTime = Annotated[time, WithJsonSchema({"type": "string", "description": "At the scanner."})]
+
+
+def not_assessed_beside(pleura: PleuralSpaces | None) -> str:
+    """Finding no free air is no assessment of pneumothorax."""
+    if pleura is None:
+        left_out = "Pleural effusion, embolism, pneumothorax"
+    else:
+        left_out = (
+            "Embolism" if pleura.left.air_ml or pleura.right.air_ml else "Embolism, pneumothorax"
+        )
+    return (
+        f"{left_out} and nodules were not assessed, and opacities may include tumour or collapse."
+    )
 
 
 class Status(StrEnum):
@@ -87,7 +96,7 @@ class KeySlice(Frozen):
     caption: str
     point_mm: PointMm
     slice_index: int = Field(description="From 0, along the third axis of the input's grid.")
-    sign: str | None = Field(default=None, description="The suggested sign that it shows.")
+    sign: str | None = Field(default=None, description="The sign that it shows.")
 
 
 class ReaderInput(Frozen):
@@ -123,6 +132,7 @@ class Change(Frozen):
     left_lung: BurdenChange | None = None
     right_lung: BurdenChange | None = None
     lobes: dict[str, BurdenChange]
+    pleura: dict[str, PleuralChange] | None = Field(default=None, description="By side.")
     caveats: tuple[str, ...] = ()
 
 
@@ -155,13 +165,14 @@ class Report(Frozen):
     left_lung: Burden | None = Field(default=None, description="Null if it was not measured.")
     right_lung: Burden | None = None
     lobes: Lobes
+    pleura: PleuralSpaces | None = Field(default=None, description="Null if it was not measured.")
     lesions: tuple[SeparateLesion, ...] = Field(description="Largest first, without specks.")
     key_slices: tuple[KeySlice, ...]
     signs: dict[str, Sign] = Field(description="Every sign, with the reader's word on top.")
     automatic_signs: dict[str, Sign] = Field(description="What was measured or suggested.")
     reader: ReaderInput = ReaderInput()
     scores: Scores
-    not_assessed: str = NOT_ASSESSED
+    not_assessed: str = not_assessed_beside(None)
     warnings: tuple[str, ...] = ()
     change: Change | None = None
     predecessor: Predecessor | None = None

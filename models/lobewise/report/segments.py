@@ -1,8 +1,8 @@
-"""The seven segments: their numbers, names and colours in every form of the report."""
+"""The segments: their numbers, names and colours in every form of the report."""
 
 from dataclasses import dataclass
 
-from lobewise.report.anatomy import Lesion, Lobe
+from lobewise.report.anatomy import Lesion, Lobe, Pleura
 
 Rgb = tuple[int, int, int]
 
@@ -12,7 +12,7 @@ class Segment:
     number: int
     label: str
     rgb: Rgb
-    part: Lobe | Lesion
+    part: Lobe | Lesion | Pleura
 
     @property
     def key(self) -> str:
@@ -32,5 +32,10 @@ LESION_SEGMENTS = (
     Segment(6, "Ground glass", (255, 214, 64), Lesion.GROUND_GLASS),
     Segment(7, "Consolidation", (255, 92, 71), Lesion.CONSOLIDATION),
 )
-SEGMENTS = LOBE_SEGMENTS + LESION_SEGMENTS
+FLUID_SEGMENT = Segment(8, "Pleural fluid", (48, 96, 255), Pleura.FLUID)
 LOBES_AS_READ = LOBE_SEGMENTS[2:] + LOBE_SEGMENTS[:2]  # The right lung comes first.
+
+
+def segments(with_pleura: bool) -> tuple[Segment, ...]:
+    """Fluid that was not looked for has no segment, since an empty one would deny it."""
+    return LOBE_SEGMENTS + LESION_SEGMENTS + (FLUID_SEGMENT,) * with_pleura

@@ -137,6 +137,7 @@ SIGNS = _index(
     Term("fibrosis", "Fibrosis"),
     Term("pleural_effusion", "Pleural effusion"),
     Term("bilateral_pleural_effusion", "Bilateral pleural effusion", family="pleural_effusion"),
+    Term("pneumothorax", "Pneumothorax"),
     Term("lymphadenopathy", "Lymphadenopathy"),
     Term("pulmonary_embolism", "Pulmonary embolism"),
     Term("emphysema", "Emphysema"),

@@ -34,7 +34,7 @@ _NAMES = {
     Lesion.GROUND_GLASS: re.compile(r"ground.?glass|\bggo", re.IGNORECASE),
     Lesion.CONSOLIDATION: re.compile(r"consolidat", re.IGNORECASE),
 }
-_ANATOMY = re.compile(r"\b(lobes?|lungs?|background)\b", re.IGNORECASE)
+_IGNORED = re.compile(r"\b(lobes?|lungs?|background|pleural (fluid|effusion))\b", re.IGNORECASE)
 _FINDING = re.compile(r"lesion|opacit|infect|pneumon", re.IGNORECASE)
 
 
@@ -43,8 +43,8 @@ def read_mask(
 ) -> tuple[Mask, Grid]:
     """A lesion mask, 1 for ground glass and 2 for consolidation, on the file's own grid.
 
-    A SEG's segments are recognised by name, and its lobes are ignored. Given the images' frame of
-    reference, a SEG that was drawn in another is declined.
+    A SEG's segments are recognised by name, and its lobes and fluid are ignored. Given the images'
+    frame of reference, a SEG that was drawn in another is declined.
     """
     if not path.is_file():
         raise DeclinedError("The lesion mask does not exist, or is not a file.")
@@ -119,7 +119,7 @@ def _lesion_segments(seg: Values) -> dict[int, Lesion]:
                 break
         else:
             names = f"{label} {meaning}".replace("_", " ")
-            if number and (_FINDING.search(names) or not _ANATOMY.search(names)):
+            if number and (_FINDING.search(names) or not _IGNORED.search(names)):
                 raise DeclinedError(
                     f"Segment {number} is not named as ground glass, consolidation or a lobe."
                 )

@@ -1,6 +1,7 @@
 """The chest as the browser shows it: the analysis grid, stored so that any slice is a cheap read.
 
 A voxel is 16 bits: 11 of Hounsfield units above air, then 3 of lobe, then 2 of lesion class.
+Pleural fluid lies outside the lobes, so it is 6 in the lobe's bits.
 """
 
 import json
@@ -14,12 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lobewise.errors import DeclinedError
+from lobewise.report.anatomy import Pleura
 from lobewise.segmentation.result import Coverage, Segmentation
 from lobewise.volume.grid import AIR_HU, Grid, Mask
 
 FORMAT_VERSION = 1
 LOBE_SHIFT = 11
 LESION_SHIFT = 14
+FLUID = 6
 _VOXELS = "voxels.npy"
 _GEOMETRY = "view.json"
 
@@ -38,6 +41,8 @@ def save_view(folder: Path, segmentation: Segmentation) -> None:
         voxels[z] = np.rint(np.clip(hu, AIR_HU, AIR_HU + 2**LOBE_SHIFT - 1)) - AIR_HU
         voxels[z] |= segmentation.lobes[z].astype(np.uint16) << LOBE_SHIFT
         voxels[z] |= segmentation.lesions[z].astype(np.uint16) << LESION_SHIFT
+        if segmentation.pleura is not None:
+            voxels[z][segmentation.pleura[z] == Pleura.FLUID.value] |= FLUID << LOBE_SHIFT
     folder.mkdir(parents=True, exist_ok=True)
     np.save(folder / _VOXELS, voxels)
     geometry = {
@@ -80,7 +85,8 @@ class View:
         return np.ascontiguousarray(picture if plane is Plane.AXIAL else picture[::-1])
 
     def lobes(self) -> Mask:
-        return np.asarray((self.voxels % 2**LESION_SHIFT) >> LOBE_SHIFT, np.uint8)
+        labels = np.asarray((self.voxels % 2**LESION_SHIFT) >> LOBE_SHIFT, np.uint8)
+        return labels * (labels != FLUID)
 
     def lesions(self) -> Mask:
         return np.asarray(self.voxels >> LESION_SHIFT, np.uint8)

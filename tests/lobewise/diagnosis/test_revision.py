@@ -10,6 +10,7 @@ from lobewise.diagnosis.revision import answer, revise, supersede, verify
 from lobewise.errors import DeclinedError
 from lobewise.findings.change import compare
 from lobewise.report.model import Patient, ReaderInput, Report, Study
+from lobewise.report.signs import Sign
 from lobewise.segmentation.result import Coverage
 from tests.support.chests import Chest
 
@@ -134,5 +135,5 @@ def test_a_report_stored_by_the_first_release_can_still_be_revised(analysis, mod
     )
     report = revise(stored, analysis.features, stored.reader, models.diagnosis)
     assert (report.version, report.reader.conclusion) == (2, 4)
-    assert report.signs == stored.signs
+    assert report.signs == stored.signs | {"pneumothorax": Sign()}
     assert report.scores.pcr_clinical.probability == stored.scores.pcr_clinical.probability

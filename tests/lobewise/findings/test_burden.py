@@ -11,7 +11,7 @@ def test_each_lung_sums_its_own_lobes():
     chest.paint(chest.lobes == Lobe.LEFT_LOWER, DENSE).ball((-60, 0, 20), 10)
     involved = {Lobe.LEFT_LOWER, Lobe.RIGHT_LOWER}
     lungs, _, left, right = measure_burden(chest.segmentation(), involved)
-    assert (left.lesion_percent, left.severity_score, left.ground_glass_ml) == (50, 3, 0)
+    assert (left.lesion_percent, left.severity_score, left.ground_glass_ml) == (50, 5, 0)
     assert (right.ground_glass_ml, right.severity_score) == (pytest.approx(4.19, abs=0.05), 1)
     assert left.volume_ml + right.volume_ml == pytest.approx(lungs.volume_ml)
     assert left.mean_hu == pytest.approx(-425, abs=1)

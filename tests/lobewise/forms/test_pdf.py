@@ -4,6 +4,7 @@ import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
+from pathlib import Path
 from unicodedata import normalize
 
 import numpy as np
@@ -15,7 +16,7 @@ from lobewise.forms import wording
 from lobewise.forms.evidence import Evidence
 from lobewise.forms.pdf import render_pdf
 from lobewise.forms.pictures import draw_pictures
-from lobewise.report.model import Patient
+from lobewise.report.model import Patient, Report
 from lobewise.report.scores import Validation
 from lobewise.report.segments import LESION_SEGMENTS, LOBE_SEGMENTS
 from tests.support.dicom import COARSE_MM, block
@@ -106,6 +107,13 @@ def test_what_is_withheld_is_not_shown_as_zero(report):
     )
     assert text.count("Withheld") == 2
     assert "Too little was scanned." in text
+
+
+def test_what_the_first_release_did_not_measure_is_not_shown_as_zero():
+    stored = Path(__file__).parents[1] / "diagnosis" / "report-schema-1.json"
+    text = text_of(render_pdf(Report.model_validate_json(stored.read_text()), Evidence()))
+    assert "Density: not measured. Pleural fluid: not measured." in text
+    assert "Left lung, not measured" + f" {wording.MISSING}" * 5 in text
 
 
 def test_a_small_lesion_in_part_of_the_lungs_is_not_shown_as_none(report):

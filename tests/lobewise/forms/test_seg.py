@@ -7,13 +7,14 @@ import pytest
 import SimpleITK as sitk
 
 from lobewise.phantom.series import make_datasets
-from lobewise.report.segments import SEGMENTS
+from lobewise.report.segments import segments
 from lobewise.volume.grid import Grid
 from lobewise.volume.masks import read_mask
 from lobewise.volume.model import Volume
 from lobewise.volume.resample import resample_mask
 from tests.support.dicom import block, enhanced
 
+SEGMENTS = segments(with_pleura=False)
 BLOCK = block((12, 13, 17))  # A frame is no whole number of bytes.
 
 
