@@ -201,7 +201,8 @@ def _table(measured: figures.Table, compared: bool) -> Flowable:
         return [marked(Text(heading, replace(SMALL, align=1)), rgb), *map(Text, cells, styles)]
 
     names = [marked(Text(row.label, STRONG if row.total else BODY), row.rgb) for row in rows]
-    columns: list[tuple[float, list[Any]]] = [(19, [Text(measured.title, HEADING), *names])]
+    widest = max(19, *(len(row.label) for row in rows))
+    columns: list[tuple[float, list[Any]]] = [(widest, [Text(measured.title, HEADING), *names])]
     for column in measured.columns:
         field, heading = column.field, str(column)
         cells = numbers(heading, (row.cells[field] for row in rows), colours.get(field))
