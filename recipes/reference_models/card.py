@@ -52,7 +52,7 @@ def report_notes(name: str, runs: dict[Run, Validation], outside: pd.DataFrame) 
     if len(other):
         elsewhere += f", {other.median():.2f} on {len(other)} with other opacities"
     return (
-        f"Lowest AUC under any control tried: {lowest:.2f}. Other hospitals: {elsewhere}.",
+        f"Lowest AUC after any adjustment: {lowest:.2f}. Other hospitals: {elsewhere}.",
         "A low score does not rule out COVID-19.",
     )
 
@@ -88,7 +88,7 @@ def _aucs(runs: dict[Run, Validation]) -> str:
     for run, validation in runs.items():
         after = [*(validation[name] for name in MODELS), validation["combined"]["controls_only"]]
         rows.append([run.title, size(validation), *map(_auc, after)])
-    return _table(["Control", "Patients", *TITLES, "Controls alone"], rows)
+    return _table(["Adjustment", "Patients", *TITLES, "Confounders alone"], rows)
 
 
 def _auc(entry: dict[str, Any]) -> str:

@@ -183,9 +183,9 @@ def _validation(model: Validated, options: FitOptions) -> Validation:
     area, notes = model.performance.auc, []
     if confounding := model.confounding:
         notes.append(
-            f"Without control the AUC is {confounding.uncontrolled.auc:.2f}. A model that sees no"
-            f" lung, only the controls, scores {confounding.controls_uncontrolled.auc:.2f} without"
-            f" control and {confounding.controls.auc:.2f} with it."
+            f"Unadjusted for confounders, the AUC is {confounding.uncontrolled.auc:.2f}. The"
+            f" confounders alone, with no lung, reach {confounding.controls_uncontrolled.auc:.2f}"
+            f" unadjusted and {confounding.controls.auc:.2f} adjusted."
         )
     if area.interval[0] <= 0.5:
         notes.append("In validation this model was not clearly better than chance.")

@@ -224,7 +224,7 @@ def test_a_reference_model_keeps_the_radscore_and_its_best_sign(tmp_path):
     assert (combined.reference, combined.accepts_suggested) == (True, True)
     assert combined.radscore
     assert combined.options
-    assert "sees no lung" in combined.validation.notes[0]
+    assert "with no lung" in combined.validation.notes[0]
     assert "not clearly better than chance" in combined.validation.notes[1]
 
 
