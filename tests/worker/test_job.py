@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from lobewise.volume.model import Volume
 from lobewise.volume.nifti import write_nifti
+from lobewise.volume.resample import resample_linear
 from lobewise_services.studies import leases
 from lobewise_services.studies.forms import view_folder
 from lobewise_services.studies.requests import retry, submit_correction
@@ -18,7 +20,13 @@ from tests.support.gateway import models_from, series_of
 def test_a_correction_takes_the_stored_masks_unless_they_are_damaged(tmp_path, monkeypatch):
     chest = Chest().ball((60, 0, 60), 12).ball((-60, 30, 20), 8, DENSE).add_noise(20)
     found, runs = replace(chest.segmentation(), warnings=("A fissure is unclear.",)), []
-    monkeypatch.setattr(job, "segment", lambda *_: runs.append(1) or found)
+
+    def segment(volume, _):
+        runs.append(1)
+        image = Volume(resample_linear(volume.hu, volume.grid, chest.grid), chest.grid)
+        return replace(found, image=image)
+
+    monkeypatch.setattr(job, "segment", segment)
     store = stores.open_store(tmp_path)
     uid = stores.receive(store, series_of(found))
 
