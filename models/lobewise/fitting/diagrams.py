@@ -14,7 +14,8 @@ from scipy.special import logit
 from lobewise.diagnosis.model_file import ModelFile
 from lobewise.diagnosis.predict import question
 from lobewise.fitting.cohort import Cohort, Floats
-from lobewise.fitting.figures import GREY, NEGATIVE, POSITIVE, panel, picture, shortened
+from lobewise.fitting.drawing import GREY, NEGATIVE, POSITIVE, picture, shortened
+from lobewise.fitting.figures import panel
 from lobewise.fitting.logistic import Logistic
 from lobewise.fitting.univariate import is_binary
 

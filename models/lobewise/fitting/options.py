@@ -1,6 +1,6 @@
 """What a user may choose about a fit."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -46,3 +46,15 @@ class FitOptions:
 
 def silently(items: Iterable[Any], description: str, total: int) -> Iterable[Any]:
     return items
+
+
+def reporting(progress: Callable[[str, int, int], None]) -> Track:
+    """A `Track` that calls `progress(stage, done, total)`. What that raises stops the work."""
+
+    def track(items: Iterable[Any], description: str, total: int) -> Iterator[Any]:
+        progress(description, 0, total)
+        for done, item in enumerate(items, start=1):
+            yield item
+            progress(description, done, total)
+
+    return track

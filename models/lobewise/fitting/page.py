@@ -14,8 +14,10 @@ from lobewise import __version__
 from lobewise.diagnosis.model_file import ModelFile
 from lobewise.fitting import diagrams, export, figures, huang, wu
 from lobewise.fitting.cohort import Cohort
+from lobewise.fitting.curves import curves
 from lobewise.fitting.logistic import Logistic
 from lobewise.fitting.options import Method
+from lobewise.fitting.record import evaluate
 from lobewise.fitting.results import Results, Validated
 from lobewise.fitting.roc import Z_95, Auc, Proportion
 from lobewise.fitting.univariate import association, contingency_test, is_binary
@@ -171,7 +173,12 @@ def _section(results: Results, files: Mapping[str, ModelFile], method: Method) -
         details.append(detail)
     return {
         "cohort": results.cohorts[method],
-        "curves": figures.curves(titled),
+        "curves": curves(
+            {
+                label: evaluate(model.cohort.positive, model.held_out.probability)
+                for label, model in titled.items()
+            }
+        ),
         "risk_bars": figures.risk_bars(titled),
         "details": details,
     }
