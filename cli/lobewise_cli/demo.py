@@ -24,7 +24,7 @@ from lobewise.volume.header import InstanceHeader
 from lobewise_cli.roles import command
 from lobewise_cli.summary import print_summary
 from lobewise_services.access.bootstrap import new_secret
-from lobewise_services.delivery.transports import disable_nagle
+from lobewise_services.delivery.transports import disable_nagle, reserve_responses
 from lobewise_services.store.database import make_private_folder
 
 PHANTOM_SPACING_MM = (0.8, 0.8, 1.25)
@@ -95,6 +95,7 @@ def send(port: int, headers: dict[Path, InstanceHeader]) -> list[str]:
         if not association.is_established:
             raise DeclinedError("the service accepts none of these kinds of file")
         disable_nagle(association)
+        reserve_responses(association)
         for file, header in headers.items():
             try:
                 dataset = dcmread(file, force=True)
