@@ -18,6 +18,8 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    false,
+    true,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
@@ -60,6 +62,21 @@ class DeliveryState(StrEnum):
     FAILED = "failed"
 
 
+class Amendment(StrEnum):
+    """What a sender has corrected since the current report was made."""
+
+    DETAILS = "details"
+    PATIENT = "patient"  # The study now belongs to another patient's record.
+
+
+class Standing(StrEnum):
+    """How a set of details that are not the study's own relates to it."""
+
+    FORMER = "former"  # The study's, until they were corrected.
+    HELD = "held"  # They came with new images, which wait for an operator.
+    ALIAS = "alias"  # An operator has said that they mean the same patient.
+
+
 def stored_by_value(kind: type[StrEnum]) -> Enum:
     return Enum(
         kind, native_enum=False, length=16, values_callable=lambda members: [*map(str, members)]
@@ -85,6 +102,8 @@ class Base(DeclarativeBase):
         Status: stored_by_value(Status),
         Verdict: stored_by_value(Verdict),
         DeliveryState: stored_by_value(DeliveryState),
+        Amendment: stored_by_value(Amendment),
+        Standing: stored_by_value(Standing),
     }
 
 
@@ -126,7 +145,20 @@ class Study(Base):
     accession_number: Mapped[str] = mapped_column(default="")
     description: Mapped[str] = mapped_column(default="")
     study_date: Mapped[str] = mapped_column(default="")  # YYYYMMDD
-    study_time: Mapped[str] = mapped_column(default="")  # HHMMSS
+    study_time: Mapped[str] = mapped_column(default="")  # HHMMSS.FFFFFF, or its beginning
+    issuer: Mapped[str] = mapped_column(server_default="")
+    patient_age: Mapped[str] = mapped_column(server_default="")
+    study_number: Mapped[str] = mapped_column(server_default="")  # Study ID (0020,0010)
+    referring_physician: Mapped[str] = mapped_column(server_default="")
+
+    amendment: Mapped[Amendment | None]
+    details_version: Mapped[int] = mapped_column(server_default="1")  # The first under these.
+    # What was entered under another patient ID, until a reader confirms or discards it.
+    unconfirmed_clinical: Mapped[dict[str, Any] | None]
+    unconfirmed_outcome: Mapped[str | None]
+    held: Mapped[bool] = mapped_column(server_default=false())  # Images wait for an operator.
+    fetched: Mapped[bool] = mapped_column(server_default=false())  # Asked for, not sent unasked.
+    deliver: Mapped[bool] = mapped_column(server_default=true())
 
     status: Mapped[Status] = mapped_column(default=Status.RECEIVING)
     reason: Mapped[str | None]
@@ -157,6 +189,54 @@ class Study(Base):
     correction: Mapped[str | None]
     correction_series_uid: Mapped[str | None]
     correction_author: Mapped[str | None]
+
+
+class OtherDetails(Base):
+    """Patient's details that have come under a study's UID, and are not the study's own."""
+
+    __tablename__ = "other_details"
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    study_id: Mapped[int] = of_study(index=True)
+    standing: Mapped[Standing] = mapped_column(index=True)
+    details: Mapped[dict[str, Any]]  # A PatientStudy.
+    sender: Mapped[str]
+    at: Mapped[datetime] = mapped_column(default=now)
+    came_again_at: Mapped[datetime | None]
+
+
+class Match(Base):
+    """A reader's word on whether an earlier study is the same patient's."""
+
+    __tablename__ = "matches"
+
+    study_id: Mapped[int] = of_study(primary_key=True)
+    prior_id: Mapped[int] = of_study(primary_key=True, index=True)
+    same: Mapped[bool]
+
+
+class PriorSearch(Base):
+    """One source has yet to give a study's earlier chest CT."""
+
+    __tablename__ = "prior_searches"
+
+    study_id: Mapped[int] = of_study(primary_key=True)
+    source: Mapped[str] = mapped_column(primary_key=True)
+    due_at: Mapped[datetime] = mapped_column(default=now)
+    failures: Mapped[int] = mapped_column(default=0)
+    candidates: Mapped[str | None]  # Study UIDs between spaces, best first. None until asked.
+
+
+class Fetch(Base):
+    """A study has been asked for, and has not yet come whole."""
+
+    __tablename__ = "fetches"
+
+    study_uid: Mapped[str] = mapped_column(primary_key=True)
+    site: Mapped[str]
+    deliver: Mapped[bool]
+    at: Mapped[datetime]
 
 
 class Arrival(Base):
@@ -204,7 +284,7 @@ class Series(Base):
 
 
 class ReportVersion(Base):
-    """Written once. Only erasing the study that it was compared with changes it."""
+    """Written once. Only erasing its prior changes it, and then only if it is unsigned."""
 
     __tablename__ = "reports"
 
@@ -221,6 +301,7 @@ class ReportVersion(Base):
     analysis: Mapped[str]  # The folder of masks and features, which versions may share.
     timings: Mapped[dict[str, Any] | None]  # Seconds by stage, when a worker made it.
     body: Mapped[str]  # The Report, as JSON.
+    prior_uid: Mapped[str | None] = mapped_column(index=True)  # The study that it quotes.
 
     __table_args__ = (UniqueConstraint("study_id", "version"),)
 
