@@ -36,6 +36,7 @@ from lobewise.volume.limits import MAX_DECODED_BYTES, MAX_SLICES
 AETitle = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[ -\[\]-~]{1,16}$")]
 Port = Annotated[int, Field(ge=1, le=65535)]
 EVERY_SITE = "*"
+ONE_SITE = "default"  # Of every study, while nothing names a site.
 
 
 def _sendable(name: str) -> str:
@@ -58,6 +59,7 @@ class CallingEntity(Section):
     ae_title: AETitle
     address: IPvAnyNetwork
     site: str | None = None
+    issuers: dict[str, str] = {}  # For a caller that serves several sites: each issuer's.
 
 
 class Trust(Section):
@@ -70,7 +72,7 @@ class Trust(Section):
 
 class BaseDestination(Section):
     name: str = Field(pattern=r"^[\w.-]{1,64}$")
-    site: str = Field(min_length=1)
+    site: str = Field(ONE_SITE, min_length=1)
     tls: Trust | None = None
     timeout_s: PositiveFloat = 30
 
@@ -99,6 +101,33 @@ class WebhookDestination(BaseDestination):
 Destination = Annotated[
     DicomDestination | StowDestination | WebhookDestination, Field(discriminator="kind")
 ]
+
+
+class BaseSource(Section):
+    """An archive that earlier studies are fetched from."""
+
+    name: str = Field(pattern=r"^[\w.-]{1,64}$")
+    site: str = Field(ONE_SITE, pattern=r"^[^*]")
+    priors: bool = True
+    tls: Trust | None = None
+    timeout_s: PositiveFloat = 120
+
+
+class DicomSource(BaseSource):
+    kind: Literal["dicom"]
+    ae_title: AETitle
+    host: str
+    port: Port
+    retrieve: Literal["move", "get"] = "move"
+
+
+class WebSource(BaseSource):
+    kind: Literal["dicomweb"]
+    url: HttpUrl
+    authorization: SecretStr | None = None
+
+
+Source = Annotated[DicomSource | WebSource, Field(discriminator="kind")]
 
 
 class Settings(BaseSettings):
@@ -144,6 +173,7 @@ class Settings(BaseSettings):
     models_dir: Path | None = None
     prevalence: float | None = Field(None, gt=0, lt=1)
 
+    sources: tuple[Source, ...] = ()
     destinations: tuple[Destination, ...] = ()
     delivery_backoff_s: PositiveFloat = 5
     delivery_give_up_hours: PositiveFloat = 72
@@ -167,6 +197,12 @@ class Settings(BaseSettings):
         names = [destination.name for destination in self.destinations]
         if len(set(names)) < len(names):
             raise ValueError("two destinations have the same name")
+        if len({source.name for source in self.sources}) < len(self.sources):
+            raise ValueError("two sources have the same name")
+        if self.named_sites():
+            for peer in (*self.destinations, *self.sources):
+                if "site" not in peer.model_fields_set:
+                    raise ValueError(f"{peer.name} needs a site, since other entries name one")
         if not self.dicom_tls_cert_file and (
             self.dicom_tls_key_file or self.dicom_tls_client_ca_file
         ):
@@ -174,6 +210,11 @@ class Settings(BaseSettings):
         if self.http_tls_key_file and not self.http_tls_cert_file:
             raise ValueError("HTTPS needs http_tls_cert_file")
         return self
+
+    def named_sites(self) -> set[str]:
+        sites = {each.site for each in (*self.callers, *self.destinations, *self.sources)}
+        sites |= {site for caller in self.callers for site in caller.issuers.values()}
+        return {site for site in sites if site} - {EVERY_SITE, ONE_SITE}
 
     def destinations_of(self, site: str) -> list[Destination]:
         return [each for each in self.destinations if each.site in (site, EVERY_SITE)]

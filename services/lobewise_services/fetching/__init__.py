@@ -1,0 +1,1 @@
+"""Fetching studies from an archive: a new study's prior, and back-fills."""
