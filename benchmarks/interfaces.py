@@ -34,7 +34,7 @@ def through_the_service(series: Path, work: Path) -> None:
                 sent = time.perf_counter()
                 report = service.http.get(f"{study}/report", params={"wait": 100}).json()
                 waited_s = time.perf_counter() - sent
-            assert report["scores"]["combined"]["probability"] is not None
+            assert report["scores"]["combined"]["trial"] is not None
             stages = report["provenance"]["timings_s"]
             rest_s = waited_s - sum(stages.values())
             rows.append([name, *stages.values(), rest_s, waited_s, usage.peak_gb])

@@ -28,7 +28,7 @@ from lobewise_services.delivery.transports import disable_nagle, reserve_respons
 from lobewise_services.store.database import make_private_folder
 
 PHANTOM_SPACING_MM = (0.8, 0.8, 1.25)
-FORMS = ("report.pdf", "features.csv", "sr.dcm", "seg.dcm")
+FORMS = ("report.pdf", "report.txt", "features.csv", "sr.dcm", "seg.dcm")
 # Any other setting could lead the demo to a real database or a real PACS.
 INHERITED = (
     "LOBEWISE_DEVICE",
@@ -62,7 +62,7 @@ def run_demo(series: Path | None, out: Path) -> None:
             print(f"\nReported {time.monotonic() - sent_at:.1f} s after the last slice.\n")
             print_summary(Report.model_validate_json(body))
             results = service.download(uid, body, folder / uid if len(uids) > 1 else folder)
-            print(f"\nThe report is {results / 'report.pdf'}, with JSON, SR and SEG beside it.")
+            print(f"\nThe report is {results / 'report.pdf'}, with its other forms beside it.")
     if series is None:
         print("These are the figures of a synthetic phantom.")
     print(f"To see it in a browser: lobewise serve --data-dir {shlex.quote(str(folder / 'data'))}")

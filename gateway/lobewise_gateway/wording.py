@@ -3,17 +3,18 @@
 Only dates and clock times are left to the browser, which knows its reader's time zone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from lobewise.diagnosis.revision import up_to_date
 from lobewise.forms import figures, wording
 from lobewise.forms.figures import Figure, Quantity, Table
 from lobewise.report.measurements import TENTHS, VOLUME, WHOLE, Rounding
 from lobewise.report.model import Report, SeparateLesion
-from lobewise.report.scores import SCORE_TITLES, Score, Share
+from lobewise.report.scores import SCORE_TITLES, Score, Share, Standing
 from lobewise.report.segments import LOBE_SEGMENTS
-from lobewise.report.signs import SignSource, inline_label
+from lobewise.report.signs import DECIDED_BY, SignSource, inline_label
 from lobewise_services.monitoring.queue import Destination, Process, Stage
 
 LISTED_LESIONS = 50
@@ -42,10 +43,16 @@ class TermWords:
 
 @dataclass(frozen=True)
 class ScoreWords:
-    """`caution`, `verdict` and `details` must be read with the probability."""
+    """`caution`, `verdict` and `details` must be read with the probability, and `on_trial` first.
+
+    `gauge` is the lowest probability, the estimate and the highest.
+    """
 
     title: str
     question: str
+    on_trial: bool
+    reason: str | None
+    gauge: tuple[float, float, float] | None
     probability: str | None
     range: str | None
     cutoff: str | None
@@ -58,8 +65,16 @@ class ScoreWords:
 
 @dataclass(frozen=True)
 class ReportWords:
-    """Lesions and terms are in the report's own order."""
+    """Lesions, terms and key slices are in the report's own order.
 
+    `asked` are the inputs of the published models, and `to_confirm` those that lack an answer.
+    """
+
+    findings: str
+    not_assessed: str
+    key_slices: list[str | None]
+    asked: list[str]
+    to_confirm: list[str]
     age: str | None
     series: str
     cautions: list[str]
@@ -94,8 +109,14 @@ def word_study(name: str, lesion_percent: float | None, severity_score: int | No
 
 
 def word_report(report: Report) -> ReportWords:
-    count = len(report.lesions)
+    report, count = up_to_date(report), len(report.lesions)
+    published = [each for _, each in report.scores.items() if each.standing is Standing.CONFIRMED]
     return ReportWords(
+        findings=report.findings_text or "",
+        not_assessed=report.not_assessed,
+        key_slices=[wording.caption_words(report, key) for key in report.key_slices],
+        asked=_as_asked(term.name for each in published for term in each.terms),
+        to_confirm=_as_asked(n for each in published if each.trial for n in each.trial.to_confirm),
         age=wording.age_words(report.patient),
         series=wording.slices_words(report.series),
         cautions=wording.cautions(report),
@@ -147,6 +168,11 @@ def duration(seconds: float) -> str:
     return f"{wording.amount(seconds / 3600, TENTHS)} h"
 
 
+def _as_asked(inputs: Iterable[str]) -> list[str]:
+    """A flag that follows from a choice is asked for as that choice."""
+    return list(dict.fromkeys(DECIDED_BY[n][0] if n in DECIDED_BY else n for n in inputs))
+
+
 def _lesion(lesion: SeparateLesion) -> LesionWords:
     lobe = next(each.label for each in LOBE_SEGMENTS if each.key == lesion.lobe)
     return LesionWords(
@@ -158,12 +184,19 @@ def _lesion(lesion: SeparateLesion) -> LesionWords:
 
 def _score(name: str, score: Score) -> ScoreWords:
     tested = (score.validation.method, *score.validation.notes) if score.validation else ()
+    if score.trial and score.trial.worst_validation:  # The notes quote its better figures.
+        tested = ()
+    shown, estimate = score.trial or score, score.estimate
+    low, high = shown.range or (estimate or 0, estimate or 0)
     grounds = [wording.path_words(score), *score.notes, wording.cohort_words(score), *tested]
     return ScoreWords(
         title=SCORE_TITLES[name],
         question=wording.question_words(score),
-        probability=None if score.probability is None else wording.percent(score.probability),
-        range=wording.range_words(score),
+        on_trial=score.trial is not None,
+        reason=score.reason,
+        gauge=None if estimate is None else (low, estimate, high),
+        probability=None if estimate is None else wording.percent(estimate),
+        range=wording.range_words(shown),
         cutoff=wording.cutoff_words(score),
         verdict=wording.verdict_words(score),
         caution=wording.UNRELIABLE if score.outside_range else None,
@@ -186,9 +219,10 @@ def _term(term: Share) -> TermWords:
 
 
 def _before_signing(report: Report) -> list[str]:
-    conclusion = wording.conclusion_words(report)
-    lines = [f"Conclusion: {conclusion}." if conclusion else "You have given no conclusion."]
-    suggested = [name for name, sign in report.signs.items() if sign.source is SignSource.SUGGESTED]
+    lines = [f"Impression: {report.impression or 'none given.'}"]
+    if conclusion := wording.conclusion_words(report):
+        lines.append(f"Conclusion: {conclusion}.")
+    suggested = [n for n, s in report.signs.items() if s.source is SignSource.SUGGESTED and s.value]
     if suggested:
         lines.append(f"Still only suggested: {', '.join(map(inline_label, suggested))}.")
     return lines

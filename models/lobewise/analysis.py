@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lobewise import __version__
 from lobewise.diagnosis.loading import DiagnosisModels, load_diagnosis_models
-from lobewise.diagnosis.revision import clinical_values, score_study
+from lobewise.diagnosis.revision import clinical_values, reworded, score_study
 from lobewise.errors import DeclinedError
 from lobewise.findings.correction import replace_lesions
 from lobewise.findings.identity import describe_patient, describe_series, describe_study
@@ -16,7 +16,7 @@ from lobewise.findings.reading import read_findings
 from lobewise.profiles.smoothing import SIGMA_MM
 from lobewise.profiles.study import contourlet_rows, huang_profile, mean_row, slice_profile
 from lobewise.radiomics.names import TEXTURE_NAMES
-from lobewise.report.model import Provenance, ReaderInput, Report, not_assessed_beside
+from lobewise.report.model import Provenance, ReaderInput, Report
 from lobewise.report.signs import confirm
 from lobewise.segmentation.networks import Networks, load_networks
 from lobewise.segmentation.pipeline import segment
@@ -151,7 +151,6 @@ def measure(
         right_lung=findings.right_lung,
         lobes=findings.lobes,
         pleura=findings.pleura,
-        not_assessed=not_assessed_beside(findings.pleura),
         lesions=findings.lesions,
         key_slices=findings.key_slices,
         signs=signs,
@@ -169,7 +168,7 @@ def measure(
             timings_s=timings_s,
         ),
     )
-    return Analysis(report, features, texture_slices, segmentation, volume)
+    return Analysis(reworded(report), features, texture_slices, segmentation, volume)
 
 
 def _find_chest(

@@ -13,7 +13,7 @@ from rich.progress import track
 from lobewise import diagnosis
 from lobewise.diagnosis.loading import load_diagnosis_models, write_model
 from lobewise.segmentation.networks import Networks, load_networks
-from recipes.reference_models.card import describe_results, report_notes, rewrite_card
+from recipes.reference_models.card import describe_results, other_checks, report_notes, rewrite_card
 from recipes.reference_models.cohort import read_scans
 from recipes.reference_models.controls import measure_controls
 from recipes.reference_models.fits import MODELS, RUNS, SHIPPED, fit
@@ -59,7 +59,8 @@ def main() -> None:
     for name in MODELS:
         model = models.files[name]
         notes = (*model.validation.notes, *report_notes(name, runs, outside))
-        validation = model.validation.model_copy(update={"notes": notes})
+        checks = tuple(other_checks(name, runs, outside))
+        validation = model.validation.model_copy(update={"notes": notes, "other_checks": checks})
         write_model(model.model_copy(update={"validation": validation}), REFERENCE / f"{name}.json")
     results = describe_results(patients, runs, outside, networks.versions)
     rewrite_card(REFERENCE / "README.md", results)

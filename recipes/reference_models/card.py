@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from lobewise.fitting.roc import estimate_auc
-from lobewise.report.scores import SCORE_TITLES
+from lobewise.report.scores import SCORE_TITLES, Check
 from recipes.reference_models.cohort import NEGATIVE, POSITIVE
 from recipes.reference_models.fits import (
     MODELS,
@@ -55,6 +55,23 @@ def report_notes(name: str, runs: dict[Run, Validation], outside: pd.DataFrame) 
         f"Lowest AUC after any adjustment: {lowest:.2f}. Other hospitals: {elsewhere}.",
         "A low score does not rule out COVID-19.",
     )
+
+
+def other_checks(name: str, runs: dict[Run, Validation], outside: pd.DataFrame) -> list[Check]:
+    """Every AUC but the headline one. The pages show a model on trial beside its lowest."""
+    measured = [
+        (run.title, validation[name]["auc"], validation[name]["auc_interval"])
+        for run, validation in runs.items()
+        if run is not SHIPPED
+    ]
+    scored = outside.dropna(subset=list(MODELS))
+    if not (covid := (scored.group != OTHER).to_numpy()).all():
+        area = estimate_auc(covid, scored[name].to_numpy())
+        measured.append((f"{len(scored)} scans from other hospitals", area.auc, area.interval))
+    return [
+        Check(method=method, auc=round(auc, 2), auc_interval=[round(end, 2) for end in interval])
+        for method, auc, interval in measured
+    ]
 
 
 def rewrite_card(path: Path, results: str) -> None:

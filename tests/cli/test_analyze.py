@@ -18,9 +18,13 @@ def test_a_series_gives_a_summary_and_every_file(tmp_path):
     report = json.loads((out / "report.json").read_text())
     assert f"{report['lungs']['volume_ml']:,.0f}" in result.output
     assert result.output.count("not a medical device") == 1
-    assert f"AUC {report['scores']['combined']['validation']['auc']:.2f}" in result.output
+    (line,) = [line for line in result.output.splitlines() if "AUC" in line]
+    trial = report["scores"]["combined"]["trial"]
+    assert line.startswith("Signs and Radscore, on trial and not for clinical use: ")
+    assert f"AUC {trial['worst_validation']['auc']:.2f}" in line
+    assert report["findings_text"] in (out / "report.txt").read_text()
     assert report["scores"]["pcr_clinical"]["prevalence"] == 0.1
-    assert len(list(out.iterdir())) == 7
+    assert len(list(out.iterdir())) == 8
 
 
 def test_a_declined_input_exits_3_and_writes_nothing(tmp_path):

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from lobewise.forms.wording import percent
 from lobewise.report.anatomy import Lobe, Pleura
 from lobewise.volume.nifti import write_nifti
 from lobewise_cli.summary import print_summary
@@ -186,10 +185,8 @@ def test_the_page_the_pdf_and_the_terminal_show_the_same_figures_and_name(gatewa
     page.locator("#burden summary").click()
     rows = [" ".join(row.split()) for row in page.locator("#burden tbody tr").all_inner_texts()]
     assert "Left lower 529 0 0.1 <0.1 0" in rows
-    scores = [percent(s.probability) for _, s in report.scores.items() if s.probability]
-    assert sorted(page.locator(".score strong").all_inner_texts()) == sorted(scores)
-    details = page.locator(".score summary p.muted").all_inner_texts()
-    for text in (*rows, *scores, *" · ".join(details).split(" · ")):
+    expect(page.locator("#dictation p").first).to_have_text(report.findings_text)
+    for text in (*rows, report.findings_text):
         assert text in pdf
         assert text in terminal
 
@@ -203,7 +200,6 @@ def test_fluid_is_shown_and_free_air_is_pointed_out_until_a_reader_rules_it_out(
     expect(page.locator("#burden table").nth(1)).to_contain_text("Right0Left137")
     x, y = wait_until(lambda: centre_of(page, "axial", "b > 240 && r < 60 && g < 110"))
     assert min(x, y) > 0.5
-    page.get_by_text("more signs").click()
     answer(page, "pneumothorax", "No").click()
     expect(page.locator("#alerts")).not_to_contain_text("pneumothorax")
 
@@ -212,14 +208,18 @@ def test_a_reader_answers_and_signs(gateway, visit):
     uid = reported(gateway.store)
     page = visit(f"/studies/{uid}", gateway.token("reader", name="Dr Page"))
     score = page.locator("[data-score=pcr_clinical]")
+    expect(score).to_be_hidden()
+    page.get_by_text("on trial: not for clinical use").click()
     score.locator("summary").click()
+    page.get_by_text("Symptoms and laboratory").click()
+    page.get_by_text("Five levels").click()
     expect(score.locator(".terms")).to_contain_text("Myalgia unknown")
     # In quick succession: each request must build on the one before.
     answer(page, "myalgia", "Yes").click()
     answer(page, "halo", "No").click()
-    page.get_by_label("Distribution").select_option("Peripheral")
+    page.locator("#signs").get_by_label("Distribution").select_option("Peripheral")
     page.get_by_role("button", name="Strongly suspicious").click()
-    page.get_by_text("more symptoms").click()
+    page.get_by_label("Impression").fill("Viral pneumonia.\nNo effusion.")
     page.get_by_label("Oxygen saturation").fill("91")
     page.get_by_label("Outcome").fill("COVID-19")
     page.get_by_role("button", name="Sign report").click()
@@ -229,11 +229,37 @@ def test_a_reader_answers_and_signs(gateway, visit):
 
     report = stores.report_of(gateway.store, uid)
     assert report.verification.name == "Dr Page"
+    assert report.impression == "Viral pneumonia.\nNo effusion."
     assert report.reader.signs == {"halo": False, "distribution": "peripheral"}
     assert report.reader.clinical == {"myalgia": True, "oxygen_saturation": 91}
     assert stores.study(gateway.store, uid).outcome == "COVID-19"
-    expect(score.locator("strong")).to_have_text(f"{report.scores.pcr_clinical.probability:.0%}")
+    expect(score.locator("strong")).to_have_text(f"{report.scores.pcr_clinical.estimate:.0%}")
     expect(score.get_by_text("Myalgia yes")).to_be_visible()
+
+
+def test_the_page_asks_for_the_published_inputs_and_then_gives_the_ratio(gateway, visit, chest):
+    uid = analysed(gateway.store, chest)
+    page = visit(f"/studies/{uid}")
+    expect(page.locator("#scores")).to_contain_text("none in the report")
+    expect(page.locator("#scores strong:visible")).to_have_count(0)
+    page.get_by_text("9 to confirm").click()
+    asked = page.locator("[data-asked]")
+    expect(asked).to_have_count(9)
+    expect(page.locator("[data-asked=fibrotic_band]")).to_contain_text("thick, dense band")
+    for name in ("predominant_pattern", "distribution"):
+        page.locator(f"[data-asked={name}]").get_by_role("button", name="confirm").click()
+    page.locator("[data-asked=ground_glass]").get_by_role("button", name="Yes").click()
+    for name in (
+        "fibrotic_band",
+        "diffuse",
+        "intralobular_reticulation",
+        "bronchial_wall_thickening",
+    ):
+        page.locator(f"[data-asked={name}]").get_by_role("button", name="No").click()
+    expect(page.locator("#conclusion")).to_contain_text("2 to confirm")
+    score = page.locator("#scores > [data-score]")
+    expect(score).to_have_attribute("data-score", "pcr_radiological")
+    expect(score).to_contain_text(re.compile(r"likelihood ratio [\d.]+ · at 48% prevalence"))
 
 
 def test_a_reader_cannot_sign_what_another_has_changed_meanwhile(gateway, visit):

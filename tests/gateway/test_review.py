@@ -18,7 +18,7 @@ def based_on(answer) -> dict:
 
 
 def clinical_probability(answer) -> float:
-    return answer.json()["scores"]["pcr_clinical"]["probability"]
+    return answer.json()["scores"]["pcr_clinical"]["trial"]["probability"]
 
 
 def test_answers_make_new_versions_with_new_scores(gateway):
@@ -241,3 +241,37 @@ def test_each_answer_carries_the_etag_for_the_next_change(gateway):
         second = http.put(url, json={"outcome": "influenza"}, headers=based_on(first))
         assert second.json()["outcome"] == "influenza"
         assert http.put(url, json={"outcome": None}, headers=based_on(first)).status_code == 412
+
+
+def test_the_impression_stands_first_and_is_replaced_only_knowingly(gateway):
+    uid, http = reported(gateway.store, forms=True), gateway.http
+    route, words = path(uid, "impression"), "Pneumonie <b>é</b>.\nNo effusion."
+    first = http.put(route, json={"impression": f" {words}\r\n"})
+    assert (first.json()["impression"], first.json()["version"]) == (words, 2)
+    assert http.put(route, json={"impression": words}).json()["version"] == 2
+    assert http.put(route, json={"impression": "Other."}).status_code == 428
+    for body in ({"impression": 3}, {"text": "x"}, {}, {"impression": "x" * 4001}):
+        assert http.put(route, json=body, headers=based_on(first)).status_code == 422
+    later = http.put(path(uid, "signs"), json={"CO-RADS": "4", "rsna_category": "Typical"})
+    assert http.put(path(uid, "signs"), json={"co_rads": 2}).status_code == 428
+    assert http.put(route, json={"impression": ""}, headers=based_on(first)).status_code == 412
+
+    text = http.get(path(uid, "report.txt"))
+    assert text.headers["content-type"] == "text/plain; charset=utf-8"
+    scales = (
+        "RSNA category for COVID-19: Typical appearance. CO-RADS 4 for COVID-19: High suspicion."
+    )
+    assert (
+        f"IMPRESSION\n{words}\n{scales}\n\nFINDINGS\n{later.json()['findings_text']}" in text.text
+    )
+    withdrawn = http.put(route, json={"impression": None}, headers=based_on(later))
+    assert withdrawn.json()["impression"] is None
+
+
+def test_a_report_has_one_severity_score(gateway):
+    uid = analysed(gateway.store, Chest().ball((60, -30, 65), 13).segmentation())
+    refused = gateway.http.put(path(uid, "signs"), json={"severity_score": 15})
+    assert (refused.status_code, "sum of the lobes" in refused.json()["detail"]) == (422, True)
+    report = gateway.http.put(path(uid, "signs"), json={"severity_score": 1, "halo": False}).json()
+    assert report["signs"]["severity_score"]["value"] == report["lungs"]["severity_score"] == 1
+    assert report["reader"]["signs"] == {"halo": False}

@@ -87,7 +87,7 @@ def test_every_feature_score_and_stage_is_there(analysis):
     assert set(analysis.features) == set(FEATURES)
     assert all(map(math.isfinite, analysis.features.values()))
     assert 2 <= len(analysis.texture_slices) <= 5
-    assert all(0 < score.probability < 1 for _, score in analysis.report.scores.items())
+    assert all(0 < score.trial.probability < 1 for _, score in analysis.report.scores.items())
     provenance = analysis.report.provenance
     assert list(provenance.timings_s) == [
         *("read", "segment", "findings", "radiomics", "texture", "scores")
@@ -167,7 +167,7 @@ def test_cut_lungs_get_no_percentages_and_no_scores(phantom, models):
         None,
         {},
     )
-    assert all(score.probability is None and score.reason for _, score in report.scores.items())
+    assert all(score.estimate is None and score.reason for _, score in report.scores.items())
     assert False not in [sign.value for sign in report.signs.values()]
     assert any("withheld" in warning for warning in report.warnings)
 
@@ -187,7 +187,7 @@ def test_no_lesion_means_no_radiomics_score(models, tmp_path):
     scores = analysis.report.scores
     assert analysis.features == {}
     assert all("No lesion" in getattr(scores, name).reason for name in NEED_A_LESION)
-    assert scores.pcr_radiological.probability < 0.2
+    assert scores.pcr_radiological.estimate < 0.2
     write_outputs(analysis, tmp_path)
     assert read_features(tmp_path / "features.csv") == {}
 
@@ -201,6 +201,13 @@ def test_no_lesion_means_no_radiomics_score(models, tmp_path):
             False,
             False,
         ),
+        ({"PatientAge": "000D", "PatientBirthDate": None}, False, False),
+        (
+            {"PatientAge": "000Y", "PatientBirthDate": "20200101", "StudyDate": "20200101"},
+            False,
+            False,
+        ),
+        ({"PatientAge": "000Y", "PatientBirthDate": None}, True, False),
         ({"PatientAge": "018Y", "ContrastBolusAgent": "Iohexol"}, True, True),
         ({"PatientAge": None, "PatientBirthDate": "00000000", "StudyTime": None}, True, False),
     ],
@@ -211,7 +218,7 @@ def test_age_and_contrast(tags, scored, warned, models, tmp_path):
     segmentation = Chest().ball((60, 0, 60), 12).add_noise(20).segmentation()
     volume = replace(segmentation.image, source=read_volume(tmp_path).source)
     report = measure(volume, segmentation, models).report
-    assert {score.probability is not None for _, score in report.scores.items()} == {scored}
+    assert {score.estimate is not None for _, score in report.scores.items()} == {scored}
     assert any("Contrast" in warning for warning in report.warnings) is warned
     assert report.lungs.lesion_ml > 7
 
@@ -246,6 +253,6 @@ def test_a_real_covid_chest(models, tmp_path):
     assert 5 < report.lungs.lesion_percent < 40
     assert all(burden.volume_ml > 150 for _, burden in report.lobes.items())
     assert report.signs["ground_glass"].value is report.signs["bilateral"].value is True
-    assert all(score.probability is not None for _, score in report.scores.items())
+    assert all(score.estimate is not None for _, score in report.scores.items())
     write_outputs(analysis, tmp_path)
     assert sitk.ReadImage(tmp_path / "lobes.nii.gz").GetSize() == (512, 512, 248)

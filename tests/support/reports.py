@@ -3,7 +3,7 @@
 from functools import cache
 
 from lobewise.diagnosis.loading import load_diagnosis_models
-from lobewise.diagnosis.revision import answer, revise, score_study, supersede, verify
+from lobewise.diagnosis.revision import answer, revise, reworded, score_study, supersede, verify
 from lobewise.findings.change import compare
 from lobewise.findings.identity import describe_patient, describe_series, describe_study
 from lobewise.findings.reading import read_findings
@@ -17,6 +17,7 @@ from tests.support.dicom import COARSE_MM, phantom
 diagnosis_models = cache(load_diagnosis_models)
 SITE_SCORE = Score(
     probability=0.81,
+    standing="installed",
     radscore=1.27,
     classes=Classes(positive="COVID-19", negative="influenza"),
     cohort="a made-up cohort for tests",
@@ -36,16 +37,25 @@ def segmented(spacing_xyz_mm=COARSE_MM, burden=1.0):
 
 def phantom_report(volume, spacing_xyz_mm=COARSE_MM, burden=1.0) -> Report:
     """The phantom's findings under the identity of any volume."""
-    _, findings = segmented(spacing_xyz_mm, burden)
+    return _report(volume, segmented(spacing_xyz_mm, burden)[1], "whole")
+
+
+def chest_report(segmentation) -> Report:
+    image = segmentation.image
+    findings = read_findings(segmentation, image.grid, 1.0)
+    return _report(image, findings, segmentation.coverage.value)
+
+
+def _report(volume, findings, coverage: str) -> Report:
     identity = volume.source.identity if volume.source else PatientStudy()
     signs = confirm(findings.signs, {})
-    scores = score_study("whole", signs, {}, {}, diagnosis_models(), None)
-    return Report(
+    scores = score_study(coverage, signs, {}, {}, diagnosis_models(), None)
+    report = Report(
         study_instance_uid=identity.study_instance_uid or None,
         patient=describe_patient(identity),
         study=describe_study(identity),
         series=describe_series(volume),
-        coverage="whole",
+        coverage=coverage,
         lungs=findings.lungs,
         left_lung=findings.left_lung,
         right_lung=findings.right_lung,
@@ -68,6 +78,7 @@ def phantom_report(volume, spacing_xyz_mm=COARSE_MM, burden=1.0) -> Report:
             timings_s={},
         ),
     )
+    return reworded(report)
 
 
 def reviewed(report: Report, previous_study: Report, reader: str = "Reader One") -> list[Report]:

@@ -143,7 +143,7 @@ def test_a_real_chest_from_dcmtk_gets_every_part_of_a_report(service):
     assert report["series"]["slice_count"] == 248
     assert all(lobe["volume_ml"] > 50 for lobe in report["lobes"].values())
     assert report["signs"]["ground_glass"]["value"] is True
-    assert 0 < report["scores"]["combined"]["probability"] < 1
+    assert 0 < report["scores"]["combined"]["trial"]["probability"] < 1
     assert service.http.get(f"/api/v1/studies/{uid}/features.csv").text.count(",") > 2 * 1316
 
 

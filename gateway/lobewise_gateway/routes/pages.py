@@ -9,12 +9,14 @@ from fastapi.responses import RedirectResponse
 from fastapi.templating import Jinja2Templates
 
 from lobewise import __version__
+from lobewise.diagnosis.revision import MAX_IMPRESSION_LENGTH, SEVERITY
 from lobewise.forms.registry import SERVED
 from lobewise.forms.wording import value_words
+from lobewise.report.definitions import DEFINITIONS, SCALES
 from lobewise.report.measurements import Burden, declared
 from lobewise.report.model import NOTICE
 from lobewise.report.segments import FLUID_SEGMENT, LESION_SEGMENTS, LOBE_SEGMENTS
-from lobewise.report.signs import CLINICAL, CONCLUSIONS, DECIDED_BY, SIGNS, Term
+from lobewise.report.signs import CLINICAL, DECIDED_BY, SIGNS, Term
 from lobewise_gateway.auth import COOKIE, Anyone, Bearer, Staff, recognise
 from lobewise_gateway.context import Context, Shared
 from lobewise_gateway.parameters import StudyUid
@@ -30,15 +32,16 @@ templates.env.globals["measurements"] = declared(Burden)
 
 def _term(term: Term) -> dict[str, object]:
     labels = {choice: value_words(term.name, choice).capitalize() for choice in term.choices}
-    return asdict(term) | {"choice_labels": labels}
+    return asdict(term) | {"choice_labels": labels, "definition": DEFINITIONS.get(term.name)}
 
 
 # As pairs where the order matters, since the template sorts an object's keys.
 VOCABULARY = {
-    "signs": [_term(term) for term in SIGNS.values()],
+    "signs": [_term(term) for term in SIGNS.values() if term.name != SEVERITY],
     "clinical": [_term(term) for term in CLINICAL.values()],
     "decided_by": {flag: choice for flag, (choice, _) in DECIDED_BY.items()},
-    "conclusions": CONCLUSIONS,
+    "scales": [(name, each.title, list(each.levels.items())) for name, each in SCALES.items()],
+    "impression_length": MAX_IMPRESSION_LENGTH,
     "lobes": [{"label": each.label, "rgb": each.rgb} for each in LOBE_SEGMENTS],
     "findings": [
         {"label": each.label, "rgb": each.rgb} for each in (*LESION_SEGMENTS, FLUID_SEGMENT)

@@ -6,8 +6,10 @@ from tempfile import TemporaryDirectory
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from lobewise.diagnosis.revision import MAX_IMPRESSION_LENGTH
 from lobewise.errors import DeclinedError
-from lobewise.report.signs import CLINICAL, CONCLUSION, SIGNS, canonical
+from lobewise.report.definitions import SCALE_TERMS
+from lobewise.report.signs import CLINICAL, SIGNS, canonical
 from lobewise_gateway.auth import Caller, Reader, visible_study
 from lobewise_gateway.bodies import FlatObject, answers_schema, chunks, takes
 from lobewise_gateway.context import Context, Shared
@@ -25,7 +27,18 @@ router = APIRouter(tags=["review"], responses=documented(404, 409, 412))
 MAX_OUTCOME_LENGTH = 100
 MAX_MASK_BYTES = 2**30
 REFUSALS = documented(413, 422, 428)
-WITH_CONCLUSION = {CONCLUSION.name: CONCLUSION}
+IMPRESSION_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "impression": {
+            "type": ["string", "null"],
+            "maxLength": MAX_IMPRESSION_LENGTH,
+            "description": "The reader's own words. Null or blank text withdraws them.",
+        }
+    },
+    "required": ["impression"],
+    "additionalProperties": False,
+}
 OUTCOME_SCHEMA = {
     "type": "object",
     "properties": {
@@ -57,12 +70,12 @@ def changed_study(shared: Context, caller: Caller, uid: str, action: str) -> Stu
 @router.put(
     "/api/v1/studies/{study_uid}/signs",
     responses=WITH_REPORT | REFUSALS,
-    openapi_extra=takes(answers_schema(SIGNS | WITH_CONCLUSION)),
+    openapi_extra=takes(answers_schema(SIGNS | SCALE_TERMS)),
 )
 def put_signs(
     shared: Shared, caller: Reader, study_uid: StudyUid, body: FlatObject, if_match: IfMatch = None
 ) -> Response:
-    """Confirm or change signs, or give the five-level conclusion. Answers with the new scores."""
+    """Confirm or change signs, or conclude on any of the scales. Answers with the new scores."""
     seen = seen_version(visible_study(shared, caller, study_uid), if_match)
     reading.record_answers(shared.store, shared.models, study_uid, seen, caller.name, signs=body)
     return changed_report(shared, caller, study_uid, "gave signs")
@@ -71,7 +84,7 @@ def put_signs(
 @router.put(
     "/api/v1/studies/{study_uid}/clinical",
     responses=WITH_REPORT | REFUSALS,
-    openapi_extra=takes(answers_schema(CLINICAL | WITH_CONCLUSION)),
+    openapi_extra=takes(answers_schema(CLINICAL | SCALE_TERMS)),
 )
 def put_clinical(
     shared: Shared, caller: Reader, study_uid: StudyUid, body: FlatObject, if_match: IfMatch = None
@@ -80,6 +93,23 @@ def put_clinical(
     seen = seen_version(visible_study(shared, caller, study_uid), if_match)
     reading.record_answers(shared.store, shared.models, study_uid, seen, caller.name, clinical=body)
     return changed_report(shared, caller, study_uid, "gave clinical values")
+
+
+@router.put(
+    "/api/v1/studies/{study_uid}/impression",
+    responses=WITH_REPORT | REFUSALS,
+    openapi_extra=takes(IMPRESSION_SCHEMA),
+)
+def put_impression(
+    shared: Shared, caller: Reader, study_uid: StudyUid, body: FlatObject, if_match: IfMatch = None
+) -> Response:
+    """Give the words that stand first in every form. Answers with the new version."""
+    seen = seen_version(visible_study(shared, caller, study_uid), if_match)
+    text = next(iter(body.values()), None)
+    if [canonical(key) for key in body] != ["impression"] or not isinstance(text, str | None):
+        raise DeclinedError('the body must be like {"impression": "Right lower lobe pneumonia."}')
+    reading.record_impression(shared.store, shared.models, study_uid, seen, caller.name, text)
+    return changed_report(shared, caller, study_uid, "gave an impression")
 
 
 @router.post("/api/v1/studies/{study_uid}/verify", responses=WITH_REPORT)

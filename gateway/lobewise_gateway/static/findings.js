@@ -1,6 +1,6 @@
 // The measurements of a report: burden, lobes, change and separate lesions.
 
-import { h, meter, table } from "./dom.js";
+import { h, meter, table, toast } from "./dom.js";
 
 const LEADING = ["lesion_percent", "lesion_ml", "severity_score"];
 const CHANGES = ["ground_glass_ml", "consolidation_ml", "lesion_percent"];
@@ -30,6 +30,17 @@ function amount({ cells, shares: [glass, solid] }, field) {
 
 const measured = (each) => [each.rows.length > 0 && figureTable(each, amount), each.note && h("p.muted.small", each.note)];
 
+export function findingsCard(_, { findings, not_assessed: notAssessed }) {
+  const copy = () =>
+    navigator.clipboard.writeText(findings).then(() => toast("Copied the findings."), () => toast("The browser refused to copy.", "error"));
+  return card(
+    "dictation",
+    ["Findings", navigator.clipboard && h("button.link", { onclick: copy }, "Copy")],
+    h("p", findings),
+    h("p.muted.small", notAssessed),
+  );
+}
+
 export function burdenCard(report, { headline, tables: { burden, pleura, ...others } }) {
   return card(
     "burden",
@@ -38,7 +49,6 @@ export function burdenCard(report, { headline, tables: { burden, pleura, ...othe
     measured(burden),
     measured(pleura),
     Object.entries(others).map(([key, each]) => (each.rows.length > 0 ? fold(key, each.title, measured(each)) : measured(each))),
-    h("p.muted.small", report.not_assessed),
   );
 }
 

@@ -4,13 +4,11 @@ import { h } from "./dom.js";
 import { card, fold } from "./findings.js";
 import { joined } from "./format.js";
 
-const FIRST = ["pcr_radiological", "pcr_clinical", "tree_radiological", "tree_clinical"];
-
 const at = (fraction) => `${100 * fraction}%`;
 
 /** The probability as a mark on a line, over the range that unknown inputs leave open. */
-function gauge({ probability, range, cutoff }, said) {
-  const [low, high] = range ?? [probability, probability];
+function gauge({ cutoff }, said) {
+  const [low, probability, high] = said.gauge;
   return h(
     ".gauge",
     h("i.range", { style: { left: at(low), width: at(high - low) } }),
@@ -50,19 +48,26 @@ function entry([name, score, said]) {
   return h(".score", { "data-score": name }, fold(name, summary, score.terms.length > 0 && terms(score, said), grounds));
 }
 
+const byQuestion = (named) =>
+  [...Map.groupBy(named, ([, , said]) => said.question)].map(([heading, group]) => [h("h3", heading), group.map(entry)]);
+
+const byReason = (named) => [...Map.groupBy(named, ([, , said]) => said.reason)];
+
+/** Only scores with grounds stand in the open. */
 export function scoresCard({ scores }, wording) {
-  const named = Object.entries(scores)
-    .map(([name, score]) => [name, score, wording.scores[name]])
-    .sort(([a], [b]) => FIRST.includes(b) - FIRST.includes(a));
-  const given = named.filter(([, score]) => score.probability != null);
-  const withheld = named.filter(([, score]) => score.probability == null);
+  const named = Object.entries(scores).map(([name, score]) => [name, score, wording.scores[name]]);
+  const { given = [], trial = [], withheld = [] } = Object.groupBy(named, ([, , said]) =>
+    said.on_trial ? "trial" : said.probability ? "given" : "withheld",
+  );
+  const onTrial = byReason(trial).map(([reason, group]) => [h("p.caution.small", reason), byQuestion(group)]);
+  const unscored = byReason(withheld).map(([reason, group]) =>
+    h("p", group.map(([, , said]) => said.title).join(", "), h(".muted.small", reason)),
+  );
   return card(
     "scores",
-    ["Scores", given.length > 0 && h("small", "open one for its terms and cohort")],
-    [...Map.groupBy(given, ([, , said]) => said.question)].map(([heading, group]) => [h("h3", heading), group.map(entry)]),
-    withheld.length > 0 && h("h3", "Not scored"),
-    [...Map.groupBy(withheld, ([, score]) => score.reason)].map(([reason, group]) =>
-      h("p", group.map(([, , said]) => said.title).join(", "), h(".muted.small", reason)),
-    ),
+    ["Scores", h("small", given.length > 0 ? "open one for its terms and cohort" : "none in the report")],
+    byQuestion(given),
+    trial.length > 0 && fold("trial", `${trial.length} on trial: not for clinical use`, onTrial),
+    withheld.length > 0 && fold("unscored", `${withheld.length} not scored`, unscored),
   );
 }

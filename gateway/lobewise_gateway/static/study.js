@@ -2,7 +2,7 @@
 
 import { Problem, action, call, get, hasRole, keepFresh } from "./api.js";
 import { ask, byId, fill, h, toast } from "./dom.js";
-import { burdenCard, card, changeCard, lesionsCard } from "./findings.js";
+import { burdenCard, card, changeCard, findingsCard, lesionsCard } from "./findings.js";
 import { day, isPending, joined, moment, statePills } from "./format.js";
 import { historyFolds } from "./history.js";
 import { ReadingForm } from "./reading.js";
@@ -180,13 +180,13 @@ async function draw() {
   fill(byId("no-report"), !ready && withoutReport());
   if (ready) {
     const edit = editable && { drop: dropLesion, upload: (file) => change("PUT", "lesions", file) };
-    const cards = [burdenCard, changeCard, scoresCard].map((make) => make(report, wording));
+    const cards = [findingsCard, burdenCard, changeCard, scoresCard].map((make) => make(report, wording));
     fill(byId("findings"), cards, lesionsCard(report, wording, goTo, edit), historyCard());
-    form.show(report, study);
+    form.show(report, study, wording);
   }
   for (const part of document.querySelectorAll("details")) part.open = open.has(part.dataset.key);
   viewer.mayDrop = editable;
-  if (ready) await viewer.show(report);
+  if (ready) await viewer.show(report, wording.key_slices);
 }
 
 const viewer = new Viewer(`${ADDRESS}/view`, dropLesion);

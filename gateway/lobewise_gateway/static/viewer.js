@@ -32,7 +32,7 @@ export class Viewer {
   }
 
   /** Follow the report: a new analysis brings new slices, and the reader keeps their place. */
-  async show(report) {
+  async show(report, captions) {
     byId("fluid-key").hidden = !report.pleura;
     let geometry;
     try {
@@ -44,11 +44,23 @@ export class Viewer {
     byId("viewer").classList.toggle("without-images", !geometry);
     byId("no-images").hidden = Boolean(geometry);
     if (!geometry) return;
-    if (geometry.id === this.stack?.id) return this.#offerDrop();
+    if (geometry.id === this.stack?.id) {
+      this.#caption(captions);
+      return this.#offerDrop();
+    }
     const point = this.stack?.toPoint(this.cursor) ?? report.key_slices[0]?.point_mm;
     this.stack = new Stack(this.address, geometry);
     this.moveTo(point ? this.stack.toIndex(point) : this.stack.size.map((size) => size / 2));
     fill(byId("key-slices"), report.key_slices.map((key) => this.#thumbnail(key)));
+    this.#caption(captions);
+  }
+
+  /** Key slices follow the reader: one whose sign was denied has no caption, and is hidden. */
+  #caption(captions) {
+    for (const [index, button] of [...byId("key-slices").children].entries()) {
+      button.hidden = !captions[index];
+      button.title = button.lastChild.textContent = captions[index] ?? "";
+    }
   }
 
   goTo(pointMm) {

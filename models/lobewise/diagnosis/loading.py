@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 
@@ -12,26 +12,34 @@ from lobewise.diagnosis.json_input import read_json_object
 from lobewise.diagnosis.model_file import FORMAT, ModelFile
 from lobewise.errors import DeclinedError
 from lobewise.profiles.names import FEATURES
-from lobewise.report.scores import SCORE_TITLES
+from lobewise.report.scores import SCORE_TITLES, Standing
 
 MAX_MODEL_FILE_MB = 32
 VALIDATION_FILE = "validation.json"
-_SHIPPED = (Path(__file__).with_name("published"), Path(__file__).with_name("reference"))
+_SHIPPED = {
+    Path(__file__).with_name("published"): Standing.CONFIRMED,
+    Path(__file__).with_name("reference"): Standing.TRIAL,
+}
 
 
 @dataclass(frozen=True)
 class DiagnosisModels:
-    """The models by score name, and a digest of each one's file for a report's provenance."""
+    """The models by score name, a digest of each one's file, and the standing of each."""
 
     files: dict[str, ModelFile]
     versions: dict[str, str]
+    standings: dict[str, Standing] = field(default_factory=dict)
+
+    def standing(self, name: str) -> Standing:
+        return self.standings.get(name, Standing.INSTALLED)
 
 
 def load_diagnosis_models(folder: Path | str | None = None) -> DiagnosisModels:
     """The shipped models, with each file in a site's folder in the place of its namesake."""
     paths = {path.stem: path for shipped in _SHIPPED for path in sorted(shipped.glob("*.json"))}
-    if folder is not None:
-        paths |= _site_files(Path(folder))
+    own = {} if folder is None else _site_files(Path(folder))
+    standings = {name: _SHIPPED[path.parent] for name, path in paths.items() if name not in own}
+    paths |= own
     files, versions = {}, {}
     for name in filter(paths.__contains__, SCORE_TITLES):
         files[name] = read_model(paths[name])
@@ -41,7 +49,7 @@ def load_diagnosis_models(folder: Path | str | None = None) -> DiagnosisModels:
                 f" that Lobewise does not measure, such as {foreign[0]!r}."
             )
         versions[name] = sha256(paths[name].read_bytes()).hexdigest()[:12]
-    return DiagnosisModels(files, versions)
+    return DiagnosisModels(files, versions, standings)
 
 
 def foreign_features(names: Iterable[str]) -> list[str]:
@@ -90,7 +98,7 @@ def _layout(value: object, key: str, depth: int) -> str:
     if isinstance(value, dict) and depth < 2:
         lines = [f"{_compact(k)}: {_layout(v, k, depth + 1)}" for k, v in value.items()]
         brackets = "{}"
-    elif isinstance(value, list) and key in {"terms", "columns", "trees", "notes"}:
+    elif isinstance(value, list) and key in {"terms", "columns", "trees", "notes", "other_checks"}:
         lines = [_compact(item, tight=key == "trees") for item in value]
         brackets = "[]"
     else:

@@ -1,7 +1,7 @@
 """Turn a study's signs, clinical values and features into its scores."""
 
 from collections.abc import Mapping
-from math import isfinite
+from math import exp, isfinite
 from typing import Any
 
 from lobewise.diagnosis.loading import DiagnosisModels
@@ -129,6 +129,7 @@ def _apply(
         unknown=unknown,
         ask_next=prediction.ask_next,
         prevalence=prevalence,
+        likelihood_ratio=None if unknown else _likelihood_ratio(prediction, prevalence),
         terms=prediction.terms,
         path=prediction.path,
         cutoff=cutoff,
@@ -137,6 +138,13 @@ def _apply(
         notes=tuple(notes),
         **_grounds(model),
     )
+
+
+def _likelihood_ratio(prediction: Prediction, prevalence: float | None) -> float | None:
+    """The odds after the findings over the odds before them, which no prevalence changes."""
+    if prevalence is None or not 0 < prediction.probability < 1:
+        return None
+    return exp(logit(prediction.probability) - logit(prevalence))
 
 
 def _verdict(model: ModelFile, prediction: Prediction, cutoff: float) -> str | None:

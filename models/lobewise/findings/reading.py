@@ -97,7 +97,7 @@ def read_findings(segmentation: Segmentation, source: Grid, slice_thickness_mm: 
         "intralobular_reticulation": suggest_reticulation(
             segmentation, inner[Lesion.GROUND_GLASS], slice_thickness_mm
         ),
-        "fibrotic_band": suggest_band(segmentation, depths),
+        "subpleural_line": suggest_band(segmentation, depths),
     }
     for name, suggestion in suggestions.items():
         if suggestion is None or (partial and not suggestion.present):

@@ -175,7 +175,7 @@ def suggest_band(segmentation: Segmentation, depths: Depths) -> Suggestion:
     return Suggestion(
         length_mm >= BAND_MIN_LENGTH_MM,
         f"A thin opacity runs {length_mm:.0f} mm along the chest wall; "
-        f"a band needs {BAND_MIN_LENGTH_MM} mm.",
+        f"a line needs {BAND_MIN_LENGTH_MM} mm.",
         STEP * np.insert(line, 0, level, axis=1),
     )
 

@@ -12,6 +12,8 @@ from reportlab.lib.pagesizes import A4
 from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import Flowable, Spacer
 
+from lobewise.diagnosis.revision import up_to_date
+from lobewise.diagnosis.trial import clinical_scores
 from lobewise.forms import figures, wording
 from lobewise.forms.evidence import Evidence
 from lobewise.forms.page import (
@@ -56,6 +58,7 @@ _REPORTLAB = Lock()  # Its fonts are shared between documents.
 
 def render_pdf(report: Report, evidence: Evidence) -> bytes:
     """One version's PDF, the same bytes whenever it is drawn. A full page is scaled to fit."""
+    report = up_to_date(report)
     with _REPORTLAB:
         canvas = Canvas(file := BytesIO(), A4, invariant=True, initialFontName=default_font())
         canvas.setTitle(f"Lobewise chest CT report, version {report.version}")
@@ -150,8 +153,8 @@ def _headline(report: Report) -> list[Flowable]:
 
 
 def _notes(report: Report) -> list[Flowable]:
-    conclusion = wording.conclusion_words(report)
-    lines = [Text(f"Reader's conclusion: {conclusion}", STRONG)] if conclusion else []
+    lines = [Text(line, STRONG) for line in wording.impression_lines(report)]
+    lines.append(Text(report.findings_text or "", BODY))
     if replacement := wording.replacement_words(report):
         lines.append(Text(replacement, BODY))
     if report.provenance.mask_corrected:
@@ -268,8 +271,8 @@ def _listed(values: dict[str, Any], negation: str = "Absent") -> list[Flowable]:
 
 def _scores(report: Report) -> list[Flowable]:
     """Scores that answer one question stand together, so that their grounds are given once."""
-    section = _heading("Scores")
-    for question, members in wording.scores_by_question(report.scores).items():
+    section = _heading("Scores") if clinical_scores(report, True) else []
+    for question, members in wording.scores_by_question(clinical_scores(report, True)).items():
         section += [Spacer(0, 2), Text(question, STRONG)]
         by_reason = defaultdict(list)
         for name, score in members:

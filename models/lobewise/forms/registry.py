@@ -47,6 +47,12 @@ def _pdf(report: Report, evidence: Evidence) -> bytes:
     return render_pdf(report, evidence)
 
 
+def _text(report: Report, _: Evidence) -> bytes:
+    from lobewise.forms.text import render_text
+
+    return render_text(report).encode()
+
+
 def _sr(report: Report, evidence: Evidence) -> bytes:
     from lobewise.forms.sr import render_sr
 
@@ -64,6 +70,7 @@ FORMS = {
     form.file: form
     for form in (
         Form("report.pdf", "application/pdf", "The report on one page.", _pdf, download="PDF"),
+        Form("report.txt", "text/plain", "The report in words, as UTF-8.", _text, download="Text"),
         Form(
             "seg.dcm",
             DICOM,

@@ -10,6 +10,7 @@ from pydicom import Dataset
 from pydicom.sr.coding import Code
 from pydicom.uid import Comprehensive3DSRStorage, SegmentationStorage
 
+from lobewise.diagnosis.trial import clinical_scores
 from lobewise.errors import DeclinedError
 from lobewise.forms import codes, wording
 from lobewise.forms.evidence import Evidence, SegReference
@@ -124,7 +125,10 @@ def _measurement_report(report: Report, source: SourceSeries, seg: SegReference)
         *_side_groups(report, source),
         *([_group(source, "CT signs", signs)] if signs else []),
         *([_group(source, "Symptoms and laboratory values", clinical)] if clinical else []),
-        *(_score_group(name, score, report, source) for name, score in report.scores.items()),
+        *(
+            _score_group(name, score, report, source)
+            for name, score in clinical_scores(report, True)
+        ),
     ]
     root = sr.MeasurementReport(
         observation_context=sr.ObservationContext(
@@ -147,6 +151,8 @@ def _measurement_report(report: Report, source: SourceSeries, seg: SegReference)
 
 
 def _remarks(report: Report) -> Iterator[sr.ContentItem]:
+    yield from _texts("impression", "Impression", report.impression)
+    yield from _texts("findings", "Findings", report.findings_text)
     yield from _texts("conclusion", "Reader's conclusion", wording.conclusion_words(report))
     yield from _texts("predecessor", "Replaces", wording.replacement_words(report))
     if report.change:
@@ -224,6 +230,7 @@ def _score_group(
         codes.private("range_low", "Lowest probability over the unknown inputs"): low,
         codes.private("range_high", "Highest probability over the unknown inputs"): high,
         codes.private("radscore", "Radscore"): score.radscore,
+        codes.private("likelihood_ratio", "Likelihood ratio"): score.likelihood_ratio,
         codes.private("prevalence", "Assumed prevalence"): score.prevalence,
         codes.private("cutoff", "Cut-off"): score.cutoff,
     }

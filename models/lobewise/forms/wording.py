@@ -1,50 +1,33 @@
 """The report's values in words, the same in every form and on the page."""
 
 import re
-from decimal import ROUND_HALF_UP, Decimal
-from math import inf
+from collections.abc import Iterable
+from datetime import datetime
 
 import numpy as np
 
-from lobewise.report.measurements import VOLUME, Rounding
-from lobewise.report.model import Change, Patient, Report, Series
-from lobewise.report.scores import Score, Scores, Validation
-from lobewise.report.signs import CONCLUSIONS, VOCABULARY, Sign, SignSource, Value, inline_label
+from lobewise.report.anatomy import Lobe
+from lobewise.report.definitions import SCALES
+from lobewise.report.dictation import listed
+from lobewise.report.measurements import VOLUME
+from lobewise.report.model import Change, KeySlice, Patient, Report, Series, Study
+from lobewise.report.rounding import MISSING as MISSING
+from lobewise.report.rounding import amount as amount
+from lobewise.report.rounding import signed as signed
+from lobewise.report.scores import SCORE_TITLES, Check, Score, Trial, Validation
+from lobewise.report.signs import VOCABULARY, Sign, SignSource, Value, inline_label
 from lobewise.volume.header import Vector
 from lobewise.volume.source import SourceSeries
 
-MISSING = "\N{EN DASH}"
 UNRELIABLE = "unreliable: far outside the fitted range"
+_IN_THE_FIGURES = {"ground_glass", "consolidation", "pleural_effusion"} | {
+    f"{lobe.key}_involved" for lobe in Lobe
+}
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
     return _CONTROLS.sub(" ", text)
-
-
-def amount(value: float | None, rounding: Rounding) -> str:
-    """Never a zero by rounding, nor for what was not measured."""
-    if value is None:
-        return MISSING
-    rounded = _rounded(value, rounding)
-    if value > 0 and not rounded:
-        return f"<{Decimal(1).scaleb(-rounding.decimals)}"
-    return f"{rounded or abs(rounded):,}"
-
-
-def signed(difference: float | None, rounding: Rounding) -> str:
-    if difference is None:
-        return MISSING
-    rounded = _rounded(difference, rounding)
-    return f"{rounded:+,}" if rounded else amount(0, rounding)
-
-
-def _rounded(value: float, rounding: Rounding) -> Decimal:
-    """As a person rounds the digits in the JSON: 9.35 is 9.4, though its float lies just below."""
-    exact = Decimal(str(value))
-    fine = exact.quantize(Decimal(1).scaleb(-rounding.decimals), ROUND_HALF_UP)
-    whole = abs(fine) >= rounding.whole_from or (not value and rounding.whole_from < inf)
-    return exact.quantize(Decimal(1), ROUND_HALF_UP) if whole else fine
 
 
 def person_name(name: str | None) -> str:
@@ -60,16 +43,52 @@ def age_words(patient: Patient) -> str | None:
     if patient.age_years is None:
         return None
     years = int(patient.age_years)
-    return "1 year" if years == 1 else f"{years} years"
+    return "under 1 year" if not years else "1 year" if years == 1 else f"{years} years"
 
 
 def slices_words(series: Series) -> str:
     return f"{series.slice_count} slices of {series.slice_thickness_mm:.3g} mm"
 
 
+def performed_words(study: Study) -> str:
+    at = study.performed_at and f"{study.performed_at:%H:%M}"
+    return " ".join(str(part) for part in (study.performed_on, at) if part) or "No date"
+
+
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M %Z}"
+
+
+def signing_words(report: Report) -> str:
+    if (signature := report.verification) is None:
+        return f"Not signed by a reader, {local_time(report.created_at)}"
+    by = ", ".join(filter(None, [signature.name, signature.organization]))
+    return f"Signed by {by}, {local_time(signature.at)}"
+
+
 def cautions(report: Report) -> list[str]:
     """What must be read before the figures."""
-    return [*filter(None, [_free_air_words(report)]), *report.warnings]
+    found = [_free_air_words(report), _overruled_words(report), _severity_words(report)]
+    return [*filter(None, found), *report.warnings]
+
+
+def _overruled_words(report: Report) -> str | None:
+    """Signs that a reader denied, though the masks, and so the figures, still hold them."""
+    denied = [
+        inline_label(name).removesuffix(" involved")
+        for name, measured in report.automatic_signs.items()
+        if name in _IN_THE_FIGURES and measured.value and report.signs[name].value is False
+    ]
+    if not denied:
+        return None
+    return f"The figures and outlines still count what a reader ruled out: {listed(denied)}."
+
+
+def _severity_words(report: Report) -> str | None:
+    """Release 0.1.0 let a reader type a score beside the measured one."""
+    if report.reader.signs.get("severity_score") in (None, report.lungs.severity_score):
+        return None
+    return "A severity score that a reader typed is not shown. The one here is the lobes' sum."
 
 
 def _free_air_words(report: Report) -> str | None:
@@ -110,6 +129,16 @@ def level_words(point_mm: Vector | None, source: SourceSeries | None) -> str | N
     return f"At z = {point_mm[2]:.0f} mm"
 
 
+def caption_words(report: Report, key: KeySlice) -> str | None:
+    """A key slice's caption, or None if the reader has since denied or withdrawn its sign."""
+    if key.sign is None:
+        return key.caption
+    sign = report.signs.get(key.sign, Sign())
+    if not sign.value:
+        return None
+    return key.caption.removesuffix(", suggested" * (sign.source is SignSource.CONFIRMED))
+
+
 def classes_words(score: Score) -> str | None:
     return f"{score.classes.positive} versus {score.classes.negative}" if score.classes else None
 
@@ -119,15 +148,15 @@ def question_words(score: Score) -> str:
     return question + "; research scores that name no diagnosis" * score.reference
 
 
-def scores_by_question(scores: Scores) -> dict[str, list[tuple[str, Score]]]:
+def scores_by_question(scores: Iterable[tuple[str, Score]]) -> dict[str, list[tuple[str, Score]]]:
     """The scores that answer one question, under a heading that states it."""
     questions: dict[str, list[tuple[str, Score]]] = {}
-    for name, score in scores.items():
+    for name, score in scores:
         questions.setdefault(question_words(score), []).append((name, score))
     return questions
 
 
-def auc_words(validation: Validation) -> str | None:
+def auc_words(validation: Validation | Check) -> str | None:
     if validation.auc is None:
         return None
     interval = (
@@ -144,7 +173,7 @@ def percent(probability: float) -> str:
     )
 
 
-def range_words(score: Score) -> str | None:
+def range_words(score: Score | Trial) -> str | None:
     """What the unknown inputs leave open, if that shows after rounding."""
     low, high = map(percent, score.range or (0, 0))
     return f"{low} to {high}" if low != high else None
@@ -166,10 +195,41 @@ def path_words(score: Score) -> str:
     return "; ".join(score.path)
 
 
+def likelihood_words(score: Score) -> str | None:
+    ratio = score.likelihood_ratio
+    return None if ratio is None else f"likelihood ratio {float(f'{ratio:.2g}'):g}"
+
+
+def validation_words(score: Score) -> str | None:
+    """A score on trial stands beside its worst validation, and not its best."""
+    if score.trial is None:
+        return auc_words(score.validation) if score.validation else None
+    worst = score.trial.worst_validation
+    return worst and f"worst validation: {auc_words(worst)}; {worst.method.rstrip('.')}"
+
+
+def trial_words(name: str, score: Score) -> str | None:
+    """A score on trial in one line, for the terminal. It is never for a clinician."""
+    if score.trial is None:
+        return None
+    details = "; ".join(score_essentials(score))
+    chance = f"{percent(score.trial.probability)} for {classes_words(score)}"
+    return f"{SCORE_TITLES[name]}, on trial and not for clinical use: {chance} ({details})."
+
+
+def score_sentence(name: str, score: Score) -> str:
+    """A score that a clinician may be sent, with all that must stand beside it."""
+    if score.probability is None:
+        return f"{SCORE_TITLES[name]}: {score.reason}"
+    chance = f"probability of {classes_words(score)} {percent(score.probability)}"
+    return f"{SCORE_TITLES[name]}: {'; '.join([chance, *score_details(score)])}."
+
+
 def score_essentials(score: Score) -> list[str]:
     essentials = [
         None if score.radscore is None else f"Radscore {score.radscore:.2f}",
-        auc_words(score.validation) if score.validation else None,
+        likelihood_words(score),
+        validation_words(score),
         None if score.prevalence is None else f"at {100 * score.prevalence:.2g}% prevalence",
         range_words(score) and score.ask_next and f"confirm first: {inline_label(score.ask_next)}",
     ]
@@ -203,8 +263,15 @@ def replacement_words(report: Report) -> str | None:
 
 
 def conclusion_words(report: Report) -> str | None:
-    level = report.reader.conclusion
-    return None if level is None else f"{CONCLUSIONS[level]} (level {level} of 5)"
+    """The reader's conclusion, on each scale that they chose."""
+    levels = [(scale, getattr(report.reader, name)) for name, scale in SCALES.items()]
+    return ". ".join(scale.words(level) for scale, level in levels if level is not None) or None
+
+
+def impression_lines(report: Report) -> list[str]:
+    """What stands first in every form: the reader's own words, then their conclusion."""
+    conclusion = conclusion_words(report)
+    return [*(report.impression or "").splitlines(), *([f"{conclusion}."] if conclusion else [])]
 
 
 def previous_date(change: Change) -> str:

@@ -1,6 +1,6 @@
 """The report. Every other form (SR, PDF, pages) is drawn from this one."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import UTC, date, datetime, time
 from enum import StrEnum
 from typing import Annotated, Literal
@@ -19,16 +19,17 @@ PointMm = Annotated[tuple[float, float, float], Field(description="DICOM's LPS m
 LocalTime = Annotated[time, WithJsonSchema({"type": "string", "description": "At the scanner."})]
 
 
-def not_assessed_beside(pleura: PleuralSpaces | None) -> str:
-    """Finding no free air is no assessment of pneumothorax."""
-    if pleura is None:
-        left_out = "Pleural effusion, embolism, pneumothorax"
-    else:
-        left_out = (
-            "Embolism" if pleura.left.air_ml or pleura.right.air_ml else "Embolism, pneumothorax"
-        )
+def not_assessed_beside(pleura: PleuralSpaces | None, answered: Collection[str] = ()) -> str:
+    """Finding no free air is no assessment of pneumothorax. A reader's answer is one."""
+    left_out = {
+        "pleural_effusion": "pleural effusion" * (pleura is None),
+        "pulmonary_embolism": "embolism",
+        "pneumothorax": "pneumothorax" * (not any(space.air_ml for _, space in pleura or ())),
+    }
+    named = ", ".join(words for sign, words in left_out.items() if words and sign not in answered)
+    subject = f"{named} and nodules" if named else "nodules"
     return (
-        f"{left_out} and nodules were not assessed, and opacities may include tumour or collapse."
+        f"{subject.capitalize()} were not assessed, and opacities may include tumour or collapse."
     )
 
 
@@ -105,6 +106,9 @@ class ReaderInput(Frozen):
     signs: dict[str, Value] = Field(default={}, description="Null makes a sign unknown.")
     clinical: dict[str, Value] = Field(default={})
     conclusion: int | None = Field(default=None, description="Schuster's five levels.")
+    rsna_category: str | None = None
+    co_rads: int | None = None
+    impression: str | None = None
 
 
 class Predecessor(Frozen):
@@ -160,6 +164,8 @@ class Report(Frozen):
     patient: Patient = Patient()
     study: Study = Study()
     series: Series
+    impression: str | None = Field(default=None, description="The reader's own words.")
+    findings_text: str | None = Field(default=None, description="The findings, as if dictated.")
     coverage: Literal["whole", "sliver_missing", "partial"]
     lungs: Burden
     left_lung: Burden | None = Field(default=None, description="Null if it was not measured.")

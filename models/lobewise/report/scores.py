@@ -1,5 +1,7 @@
 """The `scores` object of a report."""
 
+from enum import StrEnum
+
 from pydantic import BaseModel, ConfigDict, Field
 
 from lobewise.report.signs import Value
@@ -16,6 +18,14 @@ class Classes(_Frozen):
     negative: str = Field(min_length=1, max_length=200)
 
 
+class Check(_Frozen):
+    """One measured AUC, and on what."""
+
+    method: str
+    auc: float = Field(ge=0, le=1)
+    auc_interval: tuple[float, float] | None = None
+
+
 class Validation(_Frozen):
     """How a model was validated. `auc` is only ever a figure that `lobewise fit` measured."""
 
@@ -23,6 +33,30 @@ class Validation(_Frozen):
     auc: float | None = Field(default=None, ge=0, le=1)
     auc_interval: tuple[float, float] | None = None
     notes: tuple[str, ...] = ()
+    other_checks: tuple[Check, ...] = Field(default=(), description="Harder or outside tests.")
+
+    @property
+    def worst(self) -> Check | None:
+        own = [] if self.auc is None else [Check.model_validate(self, from_attributes=True)]
+        return min([*own, *self.other_checks], key=lambda check: check.auc, default=None)
+
+
+class Standing(StrEnum):
+    """The grounds on which a model's probability reaches a clinician."""
+
+    TRIAL = "trial"  # It has none yet.
+    CONFIRMED = "needs_confirmation"  # Only once a reader has confirmed each of its inputs.
+    RELEASED = "released"  # The site released it, on its record there.
+    INSTALLED = "installed"  # The site installed the file itself.
+
+
+class Trial(_Frozen):
+    """What a model would say, while it has no grounds. Not for a clinician."""
+
+    probability: float
+    range: tuple[float, float] | None = None
+    worst_validation: Check | None = None
+    to_confirm: tuple[str, ...] = Field(default=(), description="Confirming these ends the trial.")
 
 
 class Share(_Frozen):
@@ -45,6 +79,8 @@ class Score(_Frozen):
 
     probability: float | None = None
     reason: str | None = None
+    standing: Standing | None = None
+    trial: Trial | None = Field(default=None, description="While it is set, `probability` is null.")
     classes: Classes | None = None
     cohort: str | None = None
     validation: Validation | None = None
@@ -56,6 +92,9 @@ class Score(_Frozen):
     unknown: tuple[str, ...] = ()
     ask_next: str | None = Field(default=None, description="The answer that narrows `range` most.")
     prevalence: float | None = Field(default=None, description="What the probability assumes.")
+    likelihood_ratio: float | None = Field(
+        default=None, description="What the findings multiply any prior odds by."
+    )
     signs_used: tuple[str, ...] = ()
     terms: tuple[Share, ...] = ()
     path: tuple[str, ...] = Field(default=(), description="A tree's questions, with the answers.")
@@ -65,6 +104,11 @@ class Score(_Frozen):
         default=(), description="Inputs far outside what the model was fitted on."
     )
     notes: tuple[str, ...] = ()
+
+    @property
+    def estimate(self) -> float | None:
+        """The probability, on trial or not: for judging the model, and never for a clinician."""
+        return self.trial.probability if self.trial else self.probability
 
 
 class Scores(_Frozen):

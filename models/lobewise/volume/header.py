@@ -122,9 +122,10 @@ class PatientStudy(Record):
         try:
             born, seen = map(date.fromisoformat, (self.patient_birth_date, self.study_date))
         except ValueError:
-            return None
+            return 0.0 if count.isdecimal() and unit != "Y" else None
         years = seen.year - born.year - ((seen.month, seen.day) < (born.month, born.day))
-        return float(years) if born < seen else None
+        # A baby is scanned on the day of birth. Anonymisers put 1900 or earlier in both dates.
+        return float(years) if born <= seen and seen.year > 1900 else None
 
 
 class Plane(Record):

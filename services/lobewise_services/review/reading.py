@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from lobewise.diagnosis.loading import DiagnosisModels
-from lobewise.diagnosis.revision import answer, revise, supersede, verify
+from lobewise.diagnosis.revision import SEVERITY, answer, revise, supersede, verify, with_impression
+from lobewise.errors import DeclinedError
 from lobewise.profiles.table import read_features
+from lobewise.report.definitions import SCALES
 from lobewise.report.model import ReaderInput, Report
-from lobewise.report.signs import CONCLUSION, Value
+from lobewise.report.signs import Value
 from lobewise_services.errors import ConflictError
 from lobewise_services.store.database import Store
 from lobewise_services.store.studies import find_study, find_version
@@ -32,16 +34,56 @@ def record_answers(
 ) -> None:
     """Score again. Answers that add nothing leave the report, and its signature, as they are."""
     report = current_report(store, uid, seen_version)
-    reader = answer(report.reader, signs, clinical)
+    reader = _without_severity(answer(report.reader, signs, clinical), report)
+    cause = "signs from a reader" if clinical is None else "clinical values from a reader"
+    if any(getattr(reader, scale) != getattr(report.reader, scale) for scale in SCALES):
+        cause = "a reader's conclusion"
+    _publish(store, models, uid, report, reader, seen_version, cause, actor)
+
+
+def record_impression(
+    store: Store,
+    models: DiagnosisModels,
+    uid: str,
+    seen_version: int | None,
+    actor: str,
+    text: str | None,
+) -> None:
+    report = current_report(store, uid, seen_version)
+    reader = with_impression(report.reader, text)
+    _publish(store, models, uid, report, reader, seen_version, "a reader's impression", actor)
+
+
+def _without_severity(reader: ReaderInput, report: Report) -> ReaderInput:
+    """A second severity score would stand beside the lobes' own, which no longer add up to it."""
+    typed = reader.signs.get(SEVERITY)
+    if typed is not None and typed == report.reader.signs.get(SEVERITY):
+        return reader
+    if typed not in (None, report.lungs.severity_score):
+        raise DeclinedError(
+            "The severity score is the sum of the lobes' scores, and cannot be typed. Correct the "
+            "lesion mask, or give your own estimate in the impression."
+        )
+    signs = {name: value for name, value in reader.signs.items() if name != SEVERITY}
+    return reader.model_copy(update={"signs": signs})
+
+
+def _publish(
+    store: Store,
+    models: DiagnosisModels,
+    uid: str,
+    report: Report,
+    reader: ReaderInput,
+    seen_version: int | None,
+    cause: str,
+    actor: str,
+) -> None:
     if reader == report.reader:
         return
     if seen_version is None and not _answers(report.reader).items() <= _answers(reader).items():
         raise VersionRequiredError("this would replace a reader's answer")
     features = read_features(form_path(store, uid, "features.csv", report.version))
     revised = revise(report, features, reader, models, store.settings.prevalence)
-    cause = "signs from a reader" if clinical is None else "clinical values from a reader"
-    if reader.conclusion != report.reader.conclusion:
-        cause = "a reader's conclusion"
     publish_revision(store, uid, report.version, supersede(revised, report, cause), cause, actor)
 
 
@@ -70,5 +112,5 @@ def current_report(store: Store, uid: str, seen_version: int | None) -> Report:
 
 
 def _answers(reader: ReaderInput) -> dict[str, Value]:
-    given = {**reader.signs, **reader.clinical, CONCLUSION.name: reader.conclusion}
+    given = reader.signs | reader.clinical | reader.model_dump(exclude={"signs", "clinical"})
     return {name: value for name, value in given.items() if value is not None}

@@ -8,6 +8,7 @@ from pathlib import Path
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
+from lobewise.diagnosis.revision import reworded
 from lobewise_services.store.database import Store
 from lobewise_services.store.files import remove_folder
 from lobewise_services.store.journal import record
@@ -56,7 +57,7 @@ def remove_comparisons(store: Store, session: Session, study: Study, erased_uid:
         report = read_report(version)
         if report.change and report.change.study_instance_uid == erased_uid:
             without = {"change": None, "warnings": (*report.warnings, COMPARISON_REMOVED)}
-            version.body = report.model_copy(update=without).model_dump_json()
+            version.body = reworded(report.model_copy(update=without)).model_dump_json()
             folders.append(store.folder(study.folder).version(version.version))
             remove_folder(folders[-1])
     if folders:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from uuid import uuid4
 
+from lobewise.diagnosis.revision import up_to_date
 from lobewise.forms.evidence import Evidence
 from lobewise.forms.registry import FORMS
 from lobewise_services.errors import NotFoundError
@@ -24,9 +25,12 @@ def form_path(store: Store, uid: str, name: str, version: int | None = None) -> 
     if form.draw is None:
         return folder.analysis(row.analysis) / name
     path = folder.version(row.version) / name
+    # Release 0.1.0 drew scores that are now on trial. What has a signature or a UID must stay.
+    if not (row.verified or form.needs_dicom or '"findings_text":' in row.body):
+        path = path.with_stem("redrawn")
     if not path.exists():
         evidence = (folder.analysis(row.analysis) / EVIDENCE).read_bytes()
-        content = form.draw(read_report(row), Evidence.model_validate_json(evidence))
+        content = form.draw(up_to_date(read_report(row)), Evidence.model_validate_json(evidence))
         draft = store.spool / uuid4().hex
         try:
             draft.write_bytes(content)

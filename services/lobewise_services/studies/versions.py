@@ -2,6 +2,7 @@
 
 from sqlalchemy.orm import Session
 
+from lobewise.diagnosis.revision import reworded
 from lobewise.report.model import Report
 from lobewise_services.errors import StaleVersionError
 from lobewise_services.settings import Settings
@@ -23,7 +24,7 @@ def add_version(
     version.study_id = study.id
     version.version = study.version = report.version
     version.verified = report.verification is not None
-    version.body = report.model_dump_json()
+    version.body = reworded(report).model_dump_json()
     session.add(version)
     if version.verified:
         study.verified_version = report.version

@@ -48,8 +48,8 @@ def test_answers_add_up_to_a_published_case(say):
     report = say(signs=dict.fromkeys(absent, False))
     report = say(report, clinical={"fever": True, "myalgia": False})
     score = report.scores.pcr_clinical
-    assert score.probability == pytest.approx(0.689, abs=5e-4)
-    assert score.range[0] == score.range[1]
+    assert score.trial.probability == pytest.approx(0.689, abs=5e-4)
+    assert score.trial.range[0] == score.trial.range[1]
     assert report.signs["fibrotic_band"].source == "confirmed"
 
 
@@ -78,14 +78,14 @@ def test_an_answer_out_of_place_is_declined(answers):
 def test_a_child_stays_unscored_until_a_reader_corrects_the_age(analysis, say):
     child = analysis.report.model_copy(update={"patient": Patient(age_years=9)})
     for answers in ({"fever": True}, {"age": None}):
-        assert all(s.probability is None for _, s in say(child, clinical=answers).scores.items())
-    assert say(child, clinical={"age": 49}).scores.pcr_clinical.probability is not None
+        assert all(s.estimate is None for _, s in say(child, clinical=answers).scores.items())
+    assert say(child, clinical={"age": 49}).scores.pcr_clinical.estimate is not None
 
 
 def test_answers_do_not_unlock_the_scores_of_cut_lungs(models, say):
     partial = analyse(models, 12, Coverage.PARTIAL).report
     scores = say(partial, signs={"ground_glass": True}).scores
-    assert all(score.probability is None for _, score in scores.items())
+    assert all(score.estimate is None for _, score in scores.items())
 
 
 def test_versions_name_their_predecessors_and_drop_the_signature(analysis, say):
@@ -135,5 +135,5 @@ def test_a_report_stored_by_the_first_release_can_still_be_revised(analysis, mod
     )
     report = revise(stored, analysis.features, stored.reader, models.diagnosis)
     assert (report.version, report.reader.conclusion) == (2, 4)
-    assert report.signs == stored.signs | {"pneumothorax": Sign()}
-    assert report.scores.pcr_clinical.probability == stored.scores.pcr_clinical.probability
+    assert report.signs == stored.signs | {"pneumothorax": Sign(), "subpleural_line": Sign()}
+    assert report.scores.pcr_clinical.estimate == stored.scores.pcr_clinical.probability

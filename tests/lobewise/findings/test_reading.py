@@ -59,7 +59,7 @@ def test_every_sign_is_in_the_vocabulary_and_only_three_are_suggested():
     signs = read(Chest().ball((60, 0, 60), 12)).signs
     assert all(SIGNS[name].parse(sign.value) == sign.value for name, sign in signs.items())
     suggested = {name for name, sign in signs.items() if sign.source is SignSource.SUGGESTED}
-    assert suggested == {"halo", "intralobular_reticulation", "fibrotic_band"}
+    assert suggested == {"halo", "intralobular_reticulation", "subpleural_line"}
 
 
 @pytest.mark.parametrize(
@@ -206,4 +206,4 @@ def test_reticulation_is_a_mesh_and_not_noise(mesh, noise_hu, thickness_mm, expe
 )
 def test_a_band_is_a_thin_sheet_along_the_wall(shape, expected):
     chest = Chest()
-    assert values(chest.paint(shape(chest), hu=-300).add_noise(20))["fibrotic_band"] is expected
+    assert values(chest.paint(shape(chest), hu=-300).add_noise(20))["subpleural_line"] is expected

@@ -17,7 +17,7 @@ from lobewise.forms.evidence import Evidence
 from lobewise.forms.pdf import render_pdf
 from lobewise.forms.pictures import draw_pictures
 from lobewise.report.model import Patient, Report
-from lobewise.report.scores import Validation
+from lobewise.report.scores import Standing, Validation
 from lobewise.report.segments import LESION_SEGMENTS, LOBE_SEGMENTS
 from tests.support.dicom import COARSE_MM, block
 from tests.support.environment import program
@@ -62,7 +62,7 @@ def test_the_page_holds_the_report(report, evidence):
         "COVID-19 versus influenza",
         "a made-up cohort for tests",
         "Radscore 1.27",
-        "over the unknown inputs",
+        report.findings_text,
         report.not_assessed,
     ):
         assert expected in text
@@ -102,6 +102,8 @@ def test_a_signed_version_shows_its_history_and_the_change(report, evidence):
 def test_what_is_withheld_is_not_shown_as_zero(report):
     lungs = report.lungs.model_copy(update={"lesion_percent": None, "severity_score": None})
     scores = withhold(diagnosis_models(), "Too little was scanned.")
+    own = scores.combined.model_copy(update={"standing": Standing.INSTALLED})
+    scores = scores.model_copy(update={"combined": own})
     text = text_of(
         render_pdf(report.model_copy(update={"lungs": lungs, "scores": scores}), Evidence())
     )
@@ -157,7 +159,7 @@ def test_too_much_text_still_fits_the_page(report, evidence):
     full = named(report, "W" * 600).model_copy(update={"warnings": warnings})
     pdf = render_pdf(full, evidence)
     assert "Number 24." in text_of(pdf)
-    assert "Schuster" in text_of(pdf)
+    assert "Radscore 1.27" in text_of(pdf)
     page = np.asarray(Image.open(BytesIO(poppler("pdftoppm", pdf, "-gray", "-r", "72", "-"))))
     assert all(
         margin.min() == 255 for margin in (page[:20], page[-20:], page[:, :30], page[:, -30:])

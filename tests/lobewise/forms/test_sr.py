@@ -85,7 +85,7 @@ def test_every_version_is_valid_and_dsrdump_reads_it(make_case, dciodvfy, tmp_pa
         assert dump.returncode == 0
         assert [line for line in dump.stderr.splitlines() if "VR checker" not in line] == []
         assert dump.stdout.count(report.notice) == 1
-        for text in (report.not_assessed, report.scores.pcr_clinical.cohort, "lobes-version"):
+        for text in (report.not_assessed, report.findings_text, "lobes-version"):
             assert text in dump.stdout
     assert "Strongly suspicious" in dump.stdout
     assert "Lesion volume, change" in dump.stdout
