@@ -38,6 +38,7 @@ def describe_series(volume: Volume) -> Series:
     if source := volume.source:
         return Series(
             description=source.series_description or None,
+            institution=source.institution or None,
             slice_count=len(source.slices),
             slice_thickness_mm=round(source.slice_thickness_mm, 3),
             contrast=source.contrast,

@@ -60,6 +60,7 @@ class Series(Frozen):
     """The images that were analysed."""
 
     description: str | None = None
+    institution: str | None = Field(default=None, description="Where they say they were made.")
     slice_count: int
     slice_thickness_mm: float
     contrast: bool = False
@@ -125,6 +126,14 @@ class Verification(Frozen):
     organization: str | None = None
 
 
+class Earlier(Frozen):
+    """A study from before the previous one."""
+
+    study_instance_uid: str | None
+    performed_on: date | None
+    lungs: Burden
+
+
 class Change(Frozen):
     """The difference from the patient's previous study."""
 
@@ -138,6 +147,7 @@ class Change(Frozen):
     lobes: dict[str, BurdenChange]
     pleura: dict[str, PleuralChange] | None = Field(default=None, description="By side.")
     caveats: tuple[str, ...] = ()
+    earlier: tuple[Earlier, ...] = Field(default=(), description="With whole lungs, oldest first.")
 
 
 class Provenance(Frozen):
@@ -161,6 +171,7 @@ class Report(Frozen):
     study_instance_uid: str | None = None
     series_instance_uid: str | None = None
     notice: str = NOTICE
+    site_name: str | None = Field(default=None, description="From the service's settings.")
     patient: Patient = Patient()
     study: Study = Study()
     series: Series

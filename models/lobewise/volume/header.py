@@ -66,6 +66,7 @@ _TEXT_KEYWORDS = {
     "frame_of_reference_uid": "FrameOfReferenceUID",
     "modality": "Modality",
     "series_description": "SeriesDescription",
+    "institution": "InstitutionName",
 }
 GEOMETRY_KEYWORDS = """
     Rows Columns NumberOfFrames BitsAllocated PixelData ImagePositionPatient
@@ -177,6 +178,7 @@ class InstanceHeader(Record):
     frame_of_reference_uid: str
     modality: str
     series_description: str
+    institution: str = ""
     series_number: int | None
     instance_number: int | None
     own_result: bool

@@ -24,6 +24,7 @@ class SourceSeries(Record):
     frame_of_reference_uid: str
     series_number: int | None
     series_description: str
+    institution: str = ""
     kernel: str
     contrast: bool
     slice_thickness_mm: float
@@ -54,6 +55,7 @@ class SourceSeries(Record):
             frame_of_reference_uid=first.header.frame_of_reference_uid,
             series_number=first.header.series_number,
             series_description=first.header.series_description,
+            institution=first.header.institution,
             kernel=first.frame.kernel,
             contrast=stack.contrast,
             slice_thickness_mm=stack.thickness_mm,
