@@ -24,6 +24,7 @@ from tests.support.chests import Chest
 from tests.support.dicom import read_series, save
 from tests.support.environment import program
 from tests.support.gateway import models_from, series_of
+from tests.support.sr import groups_of
 
 
 def chest_with(left=False, right=False, air=False):
@@ -100,12 +101,10 @@ def test_fluid_and_air_reach_every_form_and_the_seg_comes_back(tmp_path, capsys)
     assert "Left 20" in pdf
     assert "Left 20" in terminal
     content = hd.sr.srread(tmp_path / "sr.dcm").content
-    fluid = content.get_volumetric_roi_measurement_groups()[-1]
+    fluid = content.get_volumetric_roi_measurement_groups()[5]
     assert fluid.referenced_segment.referenced_segment_numbers == [8]
     assert [each.value for each in fluid.get_measurements()] == [20]
-    [left] = (
-        g for g in content.get_image_measurement_groups() if g.tracking_identifier == "Left pleura"
-    )
+    left = groups_of(tmp_path / "sr.dcm")["Left pleura"]
     assert [each.value for each in left.get_measurements()] == [20]
     for name in ("seg.dcm", "sr.dcm"):
         verdict = subprocess.run([program("dciodvfy"), tmp_path / name], capture_output=True)

@@ -20,6 +20,7 @@ class SegReference(BaseModel):
 
     series_instance_uid: str
     sop_instance_uid: str
+    filled: tuple[int, ...] | None = None  # The segments that hold a voxel. Unknown in 0.1.0.
 
 
 class Evidence(BaseModel):

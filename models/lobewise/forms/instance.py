@@ -1,4 +1,4 @@
-"""What the SR, the SEG and the wrapped PDF share: their UIDs, their study and their encoding."""
+"""What the DICOM results share: their UIDs, their study and their encoding."""
 
 import re
 import uuid
@@ -10,6 +10,7 @@ from pydicom import DataElement, Dataset
 from pydicom.config import IGNORE
 from pydicom.datadict import dictionary_VR
 from pydicom.uid import CTImageStorage
+from pydicom.valuerep import format_number_as_ds
 
 from lobewise import __version__
 from lobewise.forms.wording import printable, replaced_versions
@@ -17,11 +18,11 @@ from lobewise.report.model import Report
 from lobewise.volume.header import IDENTITY_KEYWORDS, PRODUCT_NAME
 from lobewise.volume.source import SourceSeries
 
-Kind = Literal["SEG", "SR", "PDF"]
+Kind = Literal["SEG", "SR", "PDF", "OVERLAY"]
 
 _NAMESPACE = uuid.UUID("5d0b7c0e-3f55-4b0a-9a56-6f1c2e7d8b41")
-_SERIES_NUMBERS = {"SEG": 9100, "SR": 9200, "PDF": 9300}
-_TITLES = {"SEG": "masks", "SR": "report", "PDF": "PDF"}
+_SERIES_NUMBERS = {"SEG": 9100, "SR": 9200, "PDF": 9300, "OVERLAY": 9400}
+_TITLES = {"SEG": "masks", "SR": "report", "PDF": "PDF", "OVERLAY": "overlay"}
 _UID = re.compile(r"(?=.{1,64}$)[0-9]+(\.[0-9]+)*")
 _TIME = re.compile(r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?", re.ASCII)
 
@@ -73,7 +74,7 @@ def common_arguments(kind: Kind, report: Report, source: SourceSeries) -> dict[s
     """What every highdicom constructor takes. Each version of each form is a series of its own."""
     series_uid, instance_uid = result_uids(kind, source, report.version, report.created_at)
     description = f"{PRODUCT_NAME} {_TITLES[kind]} v{report.version}"
-    if kind != "SEG":
+    if kind in ("SR", "PDF"):
         description += f" {report.status}"
         if report.predecessor:
             description += f", replaces {replaced_versions(report)}"
@@ -100,6 +101,10 @@ def item(**attributes: Any) -> Dataset:
     for keyword, value in attributes.items():
         setattr(dataset, keyword, value)
     return dataset
+
+
+def decimals(values: Any) -> list[str]:
+    return [format_number_as_ds(float(value)) for value in values]
 
 
 def reference(sop_class_uid: str, sop_instance_uid: str) -> Dataset:

@@ -4,7 +4,6 @@ import struct
 from collections.abc import Iterable
 from io import BytesIO
 from pathlib import Path
-from typing import Any
 
 import highdicom as hd
 import numpy as np
@@ -15,12 +14,12 @@ from pydicom.filewriter import write_dataset
 from pydicom.sr.coding import Code
 from pydicom.tag import Tag
 from pydicom.uid import CTImageStorage
-from pydicom.valuerep import format_number_as_ds
 
 from lobewise.forms import codes
 from lobewise.forms.evidence import SegReference
 from lobewise.forms.instance import (
     common_arguments,
+    decimals,
     derive_uid,
     finish,
     item,
@@ -71,7 +70,13 @@ def write_seg(
     ]
     seg.save_as(path, enforce_file_format=True)
     return SegReference(
-        series_instance_uid=seg.SeriesInstanceUID, sop_instance_uid=seg.SOPInstanceUID
+        series_instance_uid=seg.SeriesInstanceUID,
+        sop_instance_uid=seg.SOPInstanceUID,
+        filled=tuple(
+            segment.number
+            for segment, labels in masks.items()
+            if any((labels[s.z] == int(segment.part)).any() for s in source.slices)
+        ),
     )
 
 
@@ -160,13 +165,13 @@ def _shared_groups(source: SourceSeries) -> Dataset:
     normal = np.cross(source.orientation[:3], source.orientation[3:])
     depth_mm = np.subtract(source.slices[-1].position_mm, source.slices[0].position_mm) @ normal
     measures = item(
-        PixelSpacing=_decimals(source.pixel_spacing_mm),
-        SliceThickness=_decimals([source.slice_thickness_mm]),
-        SpacingBetweenSlices=_decimals([round(depth_mm / source.slices[-1].z, 6)]),
+        PixelSpacing=decimals(source.pixel_spacing_mm),
+        SliceThickness=decimals([source.slice_thickness_mm]),
+        SpacingBetweenSlices=decimals([round(depth_mm / source.slices[-1].z, 6)]),
     )
     return item(
         PixelMeasuresSequence=[measures],
-        PlaneOrientationSequence=[item(ImageOrientationPatient=_decimals(source.orientation))],
+        PlaneOrientationSequence=[item(ImageOrientationPatient=decimals(source.orientation))],
     )
 
 
@@ -180,7 +185,7 @@ def _frame_groups(source: SourceSeries, frames: list[Frame]) -> bytes:
     for k in used:
         image = _sequence("SourceImageSequence", _source_image(source.slices[k], purpose))
         derived[k] = _sequence("DerivationImageSequence", image + derivation)
-        position = item(ImagePositionPatient=_decimals(source.slices[k].position_mm))
+        position = item(ImagePositionPatient=decimals(source.slices[k].position_mm))
         positioned[k] = _sequence("PlanePositionSequence", _encoded(position))
     identified = {
         segment: _encoded(
@@ -206,10 +211,6 @@ def _source_image(s: SourceSlice, purpose: bytes) -> bytes:
 
 def _coded(code: Code) -> list[Dataset]:
     return [hd.sr.CodedConcept.from_code(code)]
-
-
-def _decimals(values: Any) -> list[str]:
-    return [format_number_as_ds(float(value)) for value in values]
 
 
 def _encoded(dataset: Dataset) -> bytes:

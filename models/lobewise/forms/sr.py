@@ -5,7 +5,6 @@ from typing import Any
 
 import highdicom as hd
 from highdicom import sr
-from pydantic import BaseModel
 from pydicom import Dataset
 from pydicom.sr.coding import Code
 from pydicom.uid import Comprehensive3DSRStorage, SegmentationStorage
@@ -27,9 +26,9 @@ from lobewise.forms.instance import (
     stand_in,
     with_usable_uids,
 )
+from lobewise.forms.regions import Amount, Region, regions, segment_regions
 from lobewise.forms.seg import tracking_uid
-from lobewise.report.anatomy import Lobe, Pleura
-from lobewise.report.measurements import TOTALS, Burden, declared
+from lobewise.report.anatomy import Lesion, Lobe, Pleura
 from lobewise.report.model import Report
 from lobewise.report.scores import SCORE_TITLES, Score
 from lobewise.report.segments import Segment, segments
@@ -38,6 +37,7 @@ from lobewise.volume.header import PRODUCT_NAME
 from lobewise.volume.source import SourceSeries
 
 _CONTAINS, _MODIFIES = sr.RelationshipTypeValues.CONTAINS, sr.RelationshipTypeValues.HAS_CONCEPT_MOD
+_NETWORKS = {Lobe: "lobes", Lesion: "lesions", Pleura: "lungs"}
 
 
 def render_sr(report: Report, evidence: Evidence) -> bytes:
@@ -108,6 +108,7 @@ def _evidence(source: SourceSeries, seg: SegReference) -> Dataset:
 
 
 def _measurement_report(report: Report, source: SourceSeries, seg: SegReference) -> Dataset:
+    """3D Slicer takes Imaging Measurements for a table of segments, so all else stands apart."""
     device = sr.DeviceObserverIdentifyingAttributes(
         uid=derive_uid("device", PRODUCT_NAME), name=PRODUCT_NAME, model_name=PRODUCT_NAME
     )
@@ -115,20 +116,16 @@ def _measurement_report(report: Report, source: SourceSeries, seg: SegReference)
     clinical = [
         _evaluation(*pair) for pair in report.reader.clinical.items() if pair[1] is not None
     ]
-    lungs = _measurements(report.lungs, report.change.lungs if report.change else None)
-    groups: list[Any] = [
-        _group(source, TOTALS["lungs"], lungs, finding_sites=[sr.FindingSite(codes.LUNG)]),
-        *(
-            _segment_group(segment, report, source, seg)
-            for segment in segments(report.pleura is not None)
-        ),
-        *_side_groups(report, source),
+    measured = regions(report) | segment_regions(report)
+    rows = {segment: measured.pop(segment.key) for segment in _filled(report, seg, measured)}
+    lobes = [region for segment, region in rows.items() if isinstance(segment.part, Lobe)]
+    gaps = {amount.name for lobe in lobes for amount in lobe.amounts if amount.value is None}
+    table = [_segment_group(*row, gaps, report, source, seg) for row in rows.items()]
+    others = [
+        *(_region_group(source, region) for region in measured.values() if region.known),
         *([_group(source, "CT signs", signs)] if signs else []),
         *([_group(source, "Symptoms and laboratory values", clinical)] if clinical else []),
-        *(
-            _score_group(name, score, report, source)
-            for name, score in clinical_scores(report, True)
-        ),
+        *(_score_group(*named, report, source) for named in clinical_scores(report, True)),
     ]
     root = sr.MeasurementReport(
         observation_context=sr.ObservationContext(
@@ -137,17 +134,36 @@ def _measurement_report(report: Report, source: SourceSeries, seg: SegReference)
             )
         ),
         procedure_reported=codes.CT_CHEST,
-        imaging_measurements=groups,
+        imaging_measurements=table,
+        # Under the usual title, OHIF looks for a drawn shape in each group, and fails. Under any
+        # other it shows the text. CID 7021 is extensible.
+        title=codes.IMAGING_REPORT,
     )[0]
-    remarks = sr.ContainerContentItem(
-        codes.QUALITATIVE_EVALUATIONS, is_content_continuous=False, relationship_type=_CONTAINS
-    )
-    remarks.ContentSequence = sr.ContentSequence(list(_remarks(report)))
     # highdicom's default would have viewers run a container's items together as one sentence.
-    for container in (root, root.ContentSequence[-1], *(group[0] for group in groups)):
+    for container in (root, root.ContentSequence[-1], *(group[0] for group in (*table, *others))):
         container.ContinuityOfContent = "SEPARATE"
-    root.ContentSequence.append(remarks)
+    root.ContentSequence.append(_container(codes.DERIVED, (group[0] for group in others)))
+    root.ContentSequence.append(_container(codes.QUALITATIVE_EVALUATIONS, _remarks(report)))
     return root
+
+
+def _filled(report: Report, seg: SegReference, measured: dict[str, Region]) -> list[Segment]:
+    """The segments that hold something, in the order in which Slicer loads them.
+
+    It skips an empty one, and takes those that overlap the lobes last.
+    """
+    every = segments(report.pleura is not None)
+    numbers = seg.filled or [s.number for s in every if measured[s.key].amounts[0].value]
+    filled = [segment for segment in every if segment.number in numbers]
+    return sorted(filled, key=lambda segment: isinstance(segment.part, Lesion))
+
+
+def _container(concept: Code, items: Iterable[sr.ContentItem]) -> sr.ContainerContentItem:
+    container = sr.ContainerContentItem(
+        concept, is_content_continuous=False, relationship_type=_CONTAINS
+    )
+    container.ContentSequence = sr.ContentSequence(list(items))
+    return container
 
 
 def _remarks(report: Report) -> Iterator[sr.ContentItem]:
@@ -171,39 +187,30 @@ def _group(
     return group
 
 
-def _side_groups(
-    report: Report, source: SourceSeries
-) -> Iterator[sr.MeasurementsAndQualitativeEvaluations]:
-    for side, laterality in (("left", codes.LEFT), ("right", codes.RIGHT)):
-        key = f"{side}_lung"
-        if burden := getattr(report, key):
-            items = _measurements(burden, getattr(report.change, key, None))
-            site = sr.FindingSite(codes.LUNG, laterality)
-            yield _group(source, TOTALS[key], items, finding_sites=[site])
-        if report.pleura:
-            changes = (report.change.pleura if report.change else None) or {}
-            items = _measurements(getattr(report.pleura, side), changes.get(side))
-            site = sr.FindingSite(codes.PLEURA, laterality)
-            yield _group(source, f"{side.capitalize()} pleura", items, finding_sites=[site])
+def _region_group(source: SourceSeries, region: Region) -> sr.MeasurementsAndQualitativeEvaluations:
+    site = sr.FindingSite(region.site, region.laterality)
+    return _group(source, region.label, map(_amount, region.known), finding_sites=[site])
 
 
 def _segment_group(
-    segment: Segment, report: Report, source: SourceSeries, seg: SegReference
+    segment: Segment,
+    region: Region,
+    gaps: set[str],
+    report: Report,
+    source: SourceSeries,
+    seg: SegReference,
 ) -> sr.VolumetricROIMeasurementsAndQualitativeEvaluations:
-    category, kind, laterality = codes.segment_codes(segment)
-    key = segment.key
-    if isinstance(segment.part, Lobe):
-        site, network = sr.FindingSite(kind, laterality), "lobes"
-        change = report.change.lobes.get(key) if report.change else None
-        items = _measurements(getattr(report.lobes, key), change)
-    elif isinstance(segment.part, Pleura):
-        site, network = sr.FindingSite(codes.PLEURA), "lungs"
-        items = [_volume(sum(space.fluid_ml for _, space in report.pleura or ()))]
-    else:
-        site, network = sr.FindingSite(codes.LUNG), "lesions"
-        items = [_volume(getattr(report.lungs, f"{key}_ml"))]
-        if report.provenance.mask_corrected:
-            items += _texts("mask_corrected", "Mask", "Corrected by a reader.")
+    """Slicer puts each number under the first group's heading for that place.
+
+    So a figure that some lobe lacks is kept out of the row, where it would shift the others.
+    """
+    category, kind, _ = codes.segment_codes(segment)
+    network = _NETWORKS[type(segment.part)]
+    items = [_amount(amount) for amount in region.known if amount.name not in gaps]
+    if apart := [_amount(amount) for amount in region.known if amount.name in gaps]:
+        items.append(_container(codes.private("further", "Further measurements"), apart))
+    if report.provenance.mask_corrected and isinstance(segment.part, Lesion):
+        items += _texts("mask_corrected", "Mask", "Corrected by a reader.")
     group = sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
         _tracking(source, segment.label),
         referenced_segment=sr.ReferencedSegment(
@@ -214,7 +221,7 @@ def _segment_group(
         ),
         finding_category=category,
         finding_type=kind,
-        finding_sites=[site],
+        finding_sites=[sr.FindingSite(region.site, region.laterality)],
         algorithm_id=_algorithm(f"{network} network", report.provenance.networks.get(network)),
     )
     group[0].ContentSequence.extend(items)
@@ -251,22 +258,11 @@ def _score_group(
     return _group(source, f"Score: {SCORE_TITLES[name]}", items, algorithm_id=algorithm)
 
 
-def _measurements(values: BaseModel, change: BaseModel | None) -> list[sr.ContentItem]:
-    """Each declared measurement that has a value, then each change."""
-    amounts, changes = [], []
-    for field, measurement in declared(type(values)).items():
-        concept, unit = measurement.code, codes.coded(measurement.unit.code)
-        if (value := getattr(values, field)) is not None:
-            amounts.append(_number(codes.coded(concept, field), value, unit))
-        if (value := getattr(change, field, None)) is not None:
-            name = codes.private(f"change.{field}", f"{concept.meaning}, change")
-            changes.append(_number(name, value, unit))
-    return amounts + changes
-
-
-def _volume(volume_ml: float) -> sr.ContentItem:
-    measurement = declared(Burden)["volume_ml"]
-    return _number(codes.coded(measurement.code), volume_ml, codes.coded(measurement.unit.code))
+def _amount(amount: Amount) -> sr.ContentItem:
+    """highdicom cannot find a group's segment beside a code value of over 16 characters."""
+    assert amount.value is not None
+    concept = amount.concept._replace(value=amount.concept.value[:16])
+    return _number(concept, amount.value, amount.unit)
 
 
 def _evaluation(name: str, value: Value) -> sr.ContentItem:

@@ -18,6 +18,7 @@ from lobewise.volume.choice import rank_series
 from lobewise.volume.header import IDENTITY_KEYWORDS, read_header
 from tests.support.environment import program
 from tests.support.reports import reviewed
+from tests.support.sr import groups_of, numbers
 
 PDF = b"%PDF-1.4 an odd length"[:-1]
 
@@ -33,10 +34,6 @@ def results(case, report=None):
 
 def read(data):
     return pydicom.dcmread(BytesIO(data))
-
-
-def numbers(group):
-    return {measurement.name.meaning: measurement.value for measurement in group.get_measurements()}
 
 
 def test_highdicom_reads_a_group_for_each_segment(make_case):
@@ -61,7 +58,7 @@ def test_highdicom_reads_a_group_for_each_segment(make_case):
     assert groups[1].finding_sites[0].laterality == standard.SCT.Left
     assert len(document.get_evidence()) == 12 + 1
 
-    others = {g.tracking_identifier: g for g in document.content.get_image_measurement_groups()}
+    others = groups_of(BytesIO(render_sr(case.report, case.evidence)))
     assert numbers(others["Both lungs"])["Lesion share of volume"] == lungs.lesion_percent
     assert numbers(others["Both lungs"])["15th percentile of attenuation"] == lungs.perc15_hu
     assert numbers(others["Left lung"])["Lesion volume"] == case.report.left_lung.lesion_ml
