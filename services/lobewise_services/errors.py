@@ -13,7 +13,3 @@ class StaleVersionError(DeclinedError):
 
 class ConflictError(DeclinedError):
     """The study's present state does not allow this."""
-
-
-class VersionRequiredError(ConflictError):
-    """The request would replace a reader's work, and does not say which version it has seen."""

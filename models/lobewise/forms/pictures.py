@@ -15,7 +15,7 @@ from lobewise.volume.grid import Mask
 
 WINDOW_HU, LEVEL_HU = 1600, -600
 AXIAL_PICTURES = 3
-_ZOOM = 2
+ZOOM = 2
 # The segments and the tint of the lobes, the lesions and the pleura.
 _OVERLAYS = ((LOBE_SEGMENTS, 0.06), (LESION_SEGMENTS, 0.16), ((FLUID_SEGMENT,), 0.16))
 
@@ -60,6 +60,12 @@ def _chosen(key_slices: tuple[KeySlice, ...]) -> list[KeySlice]:
 
 
 def _picture(caption: str, point_mm: PointMm | None, hu: NDArray[Any], *masks: Mask) -> Picture:
+    Image.fromarray(outlined(hu, *masks)).save(file := BytesIO(), "JPEG", quality=88, subsampling=0)
+    return Picture(caption=caption, point_mm=point_mm, jpeg=file.getvalue())
+
+
+def outlined(hu: NDArray[Any], *masks: Mask) -> NDArray[np.uint8]:
+    """One plane in RGB, enlarged by ZOOM, under its lobes, lesions and pleura."""
     grey = np.clip((_enlarged(hu) - LEVEL_HU) / WINDOW_HU + 0.5, 0, 1) * 255
     rgb = np.repeat(grey[..., None], 3, axis=2)
     for labels, (segments, tint) in zip(masks, _OVERLAYS, strict=False):
@@ -68,13 +74,12 @@ def _picture(caption: str, point_mm: PointMm | None, hu: NDArray[Any], *masks: M
                 inside = _enlarged(inside) > 0.5
                 rgb[inside] += (segment.rgb - rgb[inside]) * tint
                 rgb[inside & ~_eroded(_eroded(inside))] = segment.rgb
-    Image.fromarray(rgb.astype(np.uint8)).save(file := BytesIO(), "JPEG", quality=88, subsampling=0)
-    return Picture(caption=caption, point_mm=point_mm, jpeg=file.getvalue())
+    return rgb.astype(np.uint8)
 
 
 def _enlarged(plane: NDArray[Any]) -> NDArray[np.float32]:
     image = Image.fromarray(plane.astype(np.float32))
-    size = (image.width * _ZOOM, image.height * _ZOOM)
+    size = (image.width * ZOOM, image.height * ZOOM)
     return np.asarray(image.resize(size, Image.Resampling.BICUBIC))
 
 

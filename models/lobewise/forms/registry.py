@@ -5,15 +5,19 @@ The drawing libraries take a second to import, so each is imported when its form
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from lobewise.forms.evidence import Evidence
     from lobewise.report.model import Report
+    from lobewise.volume.grid import Grid
 
 DICOM = "application/dicom"
+DrawSeries = Callable[..., Iterator[bytes]]
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,7 @@ class Form:
     """`draw` makes the form of any version, from the report and its evidence alone.
 
     A form without it needs the images, so `outputs.py` writes it, once for each analysis.
+    Or it is many files, which `draw_series` makes from the analysis' grid, image and masks too.
     """
 
     file: str
@@ -30,6 +35,7 @@ class Form:
     written: bool = True  # by `lobewise analyze`
     download: str | None = None  # Its button on the study page. It then has a route too.
     sent_as: str | None = None  # Its name in a destination's `forms`.
+    draw_series: DrawSeries | None = None
 
     @property
     def needs_dicom(self) -> bool:
@@ -65,6 +71,14 @@ def _dicom_pdf(report: Report, evidence: Evidence) -> bytes:
     return wrap_pdf(_pdf(report, evidence), report, evidence)
 
 
+def _overlay(
+    report: Report, evidence: Evidence, grid: Grid, *arrays: NDArray[Any]
+) -> Iterator[bytes]:
+    from lobewise.forms.overlay import render_overlay
+
+    return render_overlay(report, evidence, grid, *arrays)
+
+
 # Forms are sent in this order: the SEG goes before the SR, which refers to it.
 FORMS = {
     form.file: form
@@ -88,6 +102,14 @@ FORMS = {
         ),
         Form(
             "pdf.dcm", DICOM, "The PDF as a DICOM object.", _dicom_pdf, written=False, sent_as="pdf"
+        ),
+        Form(
+            "overlay",
+            DICOM,
+            "The masks drawn on the CT, as a series of colour images.",
+            written=False,
+            sent_as="overlay",
+            draw_series=_overlay,
         ),
         Form(
             "features.csv",

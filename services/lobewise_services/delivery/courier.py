@@ -5,18 +5,20 @@ import logging
 from sqlalchemy.exc import SQLAlchemyError
 
 from lobewise.forms.registry import SENT
-from lobewise_services.delivery.queue import has_segmentation, next_due, record_attempt
+from lobewise_services.delivery.queue import has_masks, next_due, record_attempt
 from lobewise_services.delivery.transports import (
     DeliveryError,
     send_by_cstore,
     send_by_stow,
     send_by_webhook,
 )
+from lobewise_services.errors import NotFoundError
 from lobewise_services.settings import Destination, StowDestination, WebhookDestination
 from lobewise_services.store.database import Store
 from lobewise_services.store.studies import find_version
 from lobewise_services.store.tables import Delivery, Study
 from lobewise_services.studies.forms import form_path
+from lobewise_services.studies.overlay import series_paths
 
 log = logging.getLogger("lobewise.delivery")
 
@@ -41,7 +43,7 @@ def attempt(store: Store, destination: Destination, delivery: Delivery, study: S
         log.info("delivered", extra=about)
     except SQLAlchemyError:
         raise
-    except DeliveryError as failure:
+    except (DeliveryError, NotFoundError) as failure:
         error = str(failure)
         log.warning("not delivered", extra={**about, "why": error})
     except Exception as failure:
@@ -54,16 +56,23 @@ def attempt(store: Store, destination: Destination, delivery: Delivery, study: S
 def send(store: Store, destination: Destination, delivery: Delivery, study: Study) -> None:
     with store.read() as session:
         version = find_version(session, study, delivery.version)
-        known = {"seg"} if has_segmentation(session, delivery, version.analysis) else set()
+        masks_are_there = has_masks(session, delivery, version.analysis)
     if isinstance(destination, WebhookDestination):
         send_by_webhook(destination, delivery.id, version.body)
         return
-    files = [
-        form_path(store, study.uid, form.file, delivery.version)
+    wanted = [
+        form
         for name, form in SENT.items()
-        if name in destination.forms and name not in known
+        if name in destination.forms and (form.draw or not masks_are_there)
     ]
-    if files and isinstance(destination, StowDestination):
-        send_by_stow(destination, files)
-    elif files and not isinstance(destination, StowDestination):
-        send_by_cstore(destination, store.settings.ae_title, files)
+    files = [
+        form_path(store, study.uid, f.file, version.version) for f in wanted if not f.draw_series
+    ]
+    try:
+        for draw in (form.draw_series for form in wanted if form.draw_series):
+            files += series_paths(store, study, version.analysis, draw)
+    finally:  # Images that can no longer be drawn must not hold back the report.
+        if files and isinstance(destination, StowDestination):
+            send_by_stow(destination, files)
+        elif files and not isinstance(destination, StowDestination):
+            send_by_cstore(destination, store.settings.ae_title, files)

@@ -18,7 +18,6 @@ from lobewise_services.store.tables import (
     Study,
     now,
 )
-from lobewise_services.studies.outbox import has_former_details
 
 LONGEST_BACKOFF_S = 600
 
@@ -51,8 +50,8 @@ def next_due(
     return (row[0], row[1]) if row else None
 
 
-def has_segmentation(session: Session, delivery: Delivery, analysis: str) -> bool:
-    """Whether an earlier version took the same SEG there. A replay sends everything again."""
+def has_masks(session: Session, delivery: Delivery, analysis: str) -> bool:
+    """Whether an earlier version took the same masks there. A replay sends everything again."""
     same = select(ReportVersion.version).filter_by(study_id=delivery.study_id, analysis=analysis)
     sent = exists().where(
         Delivery.study_id == delivery.study_id,
@@ -107,8 +106,6 @@ def replay(store: Store, delivery_id: int, actor: str) -> None:
         if study_id is None or (study := lock_study(session, study_id)) is None:
             raise NotFoundError("there is no such delivery")
         delivery = session.get_one(Delivery, delivery_id)
-        if has_former_details(study, delivery.version):
-            raise ConflictError("this version has the patient's former details; replay a later one")
         if delivery.state is DeliveryState.SUPERSEDED:
             raise ConflictError("a later version has replaced this one; replay that")
         delivery.state, delivery.attempts, delivery.error = DeliveryState.PENDING, 0, None

@@ -29,10 +29,10 @@ def send_by_cstore(destination: DicomDestination, ae_title: str, files: Sequence
     entity = AE(ae_title)
     entity.connection_timeout = entity.acse_timeout = destination.timeout_s
     entity.dimse_timeout = entity.network_timeout = destination.timeout_s
-    for dataset in datasets:
+    for sop_class in dict.fromkeys(dataset.SOPClassUID for dataset in datasets):
         # Every PACS takes implicit VR, and pynetdicom converts to it when that is all there is.
         for syntax in (ExplicitVRLittleEndian, ImplicitVRLittleEndian):
-            entity.add_requested_context(dataset.SOPClassUID, syntax)
+            entity.add_requested_context(sop_class, syntax)
 
     def tune(event: evt.Event) -> None:
         # Once connected, pynetdicom drops its timeout, and a stalled peer would hold it for ever.
@@ -55,7 +55,7 @@ def send_by_cstore(destination: DicomDestination, ae_title: str, files: Sequence
     finally:
         association.release()
     if problems:
-        raise DeliveryError("; ".join(problems))
+        raise DeliveryError("; ".join(dict.fromkeys(problems)))
 
 
 def disable_nagle(association: Any) -> socket.socket:

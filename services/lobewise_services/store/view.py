@@ -84,6 +84,14 @@ class View:
         picture = np.moveaxis(self.voxels, axis, 0)[index]
         return np.ascontiguousarray(picture if plane is Plane.AXIAL else picture[::-1])
 
+    def hu(self) -> NDArray[np.int16]:
+        return np.asarray(self.voxels % 2**LOBE_SHIFT).view(np.int16) + np.int16(AIR_HU)
+
+    def masks(self) -> tuple[Mask, Mask, Mask]:
+        """The lobes, the lesions and the pleura, which has its fluid only."""
+        fluid = np.asarray((self.voxels % 2**LESION_SHIFT) >> LOBE_SHIFT) == FLUID
+        return self.lobes(), self.lesions(), fluid * np.uint8(Pleura.FLUID)
+
     def lobes(self) -> Mask:
         labels = np.asarray((self.voxels % 2**LESION_SHIFT) >> LOBE_SHIFT, np.uint8)
         return labels * (labels != FLUID)
