@@ -10,10 +10,9 @@ from datetime import UTC, datetime
 from lobewise.diagnosis.revision import up_to_date
 from lobewise.forms import figures, wording
 from lobewise.forms.figures import Figure, Quantity, Table
-from lobewise.report.measurements import TENTHS, VOLUME, WHOLE, Rounding
+from lobewise.report.measurements import TENTHS, WHOLE, Rounding
 from lobewise.report.model import Report, SeparateLesion
 from lobewise.report.scores import SCORE_TITLES, Score, Share, Standing
-from lobewise.report.segments import LOBE_SEGMENTS
 from lobewise.report.signs import DECIDED_BY, SignSource, inline_label
 from lobewise_services.monitoring.queue import Destination, Process, Stage
 
@@ -174,12 +173,8 @@ def _as_asked(inputs: Iterable[str]) -> list[str]:
 
 
 def _lesion(lesion: SeparateLesion) -> LesionWords:
-    lobe = next(each.label for each in LOBE_SEGMENTS if each.key == lesion.lobe)
-    return LesionWords(
-        f"{lesion.id}. {lobe.removesuffix(' lobe')}",
-        wording.amount(lesion.volume_ml, VOLUME),
-        wording.amount(lesion.mean_hu, WHOLE),
-    )
+    said = figures.lesion_row(lesion)
+    return LesionWords(f"{lesion.id}. {said.lobe}", said.volume_ml, said.mean_hu)
 
 
 def _score(name: str, score: Score) -> ScoreWords:

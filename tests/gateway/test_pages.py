@@ -186,9 +186,10 @@ def test_the_page_the_pdf_and_the_terminal_show_the_same_figures_and_name(gatewa
     rows = [" ".join(row.split()) for row in page.locator("#burden tbody tr").all_inner_texts()]
     assert "Left lower 529 0 0.1 <0.1 0" in rows
     expect(page.locator("#dictation p").first).to_have_text(report.findings_text)
-    for text in (*rows, report.findings_text):
+    assert all(text in terminal for text in rows)
+    # Of the densities, which come last, the PDF gives each lung's and not each lobe's.
+    for text in (*rows[:-8], *rows[-3:], report.findings_text):
         assert text in pdf
-        assert text in terminal
 
 
 def test_fluid_is_shown_and_free_air_is_pointed_out_until_a_reader_rules_it_out(gateway, visit):

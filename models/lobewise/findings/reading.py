@@ -36,7 +36,7 @@ from lobewise.segmentation.result import Coverage, Segmentation
 from lobewise.volume.grid import Grid
 
 KEY_SLICES = 3
-KEY_SLICES_APART_MM = 25
+KEY_SLICES_APART_MM = 30
 # These weigh one part of the lungs against another, so a part of the lungs cannot give them.
 _COMPARATIVE = {"predominant_pattern", "distribution", "basal_predominant"}
 # Shown only the top of a lung, the lobe network can take it for a lower lobe.

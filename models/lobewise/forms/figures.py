@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import date
 
 from pydantic import BaseModel
 
@@ -11,13 +12,15 @@ from lobewise.report.measurements import (
     LOBE_TABLES,
     PLEURA_TABLE,
     TOTALS,
+    VOLUME,
+    WHOLE,
     Burden,
     Layout,
     Measurement,
     PleuralSpace,
     declared,
 )
-from lobewise.report.model import Report
+from lobewise.report.model import Report, SeparateLesion
 from lobewise.report.segments import FLUID_SEGMENT, LOBES_AS_READ, Rgb
 
 
@@ -82,6 +85,58 @@ class Table:
     rows: tuple[Row, ...]
     note: str
     trend: str | None = None
+
+
+@dataclass(frozen=True)
+class LesionRow:
+    """`lobe` holds most of it, and `kind` is what most of it is."""
+
+    lobe: str
+    side: str
+    kind: str
+    volume_ml: str
+    mean_hu: str
+
+
+@dataclass(frozen=True)
+class TrendPoint:
+    day: date
+    lesion_percent: float
+    words: str
+    severity: str
+
+
+def lesion_row(lesion: SeparateLesion) -> LesionRow:
+    lobe = next(each.label for each in LOBES_AS_READ if each.key == lesion.lobe)
+    solid = lesion.consolidation_ml > lesion.ground_glass_ml
+    return LesionRow(
+        lobe.removesuffix(" lobe"),
+        f"{lobe.split()[0]} lung",
+        "Consolidation" if solid else "Ground glass",
+        amount(lesion.volume_ml, VOLUME),
+        amount(lesion.mean_hu, WHOLE),
+    )
+
+
+def trend(report: Report) -> list[TrendPoint]:
+    """Each dated study with whole lungs, from the oldest to this one. None if this one is cut."""
+    if (change := report.change) is None or report.lungs.lesion_percent is None:
+        return []
+    studies = [
+        *((each.performed_on, each.lungs) for each in change.earlier),
+        (change.performed_on, change.previous),
+        (report.study.performed_on, report.lungs),
+    ]
+    return [
+        TrendPoint(
+            day,
+            lungs.lesion_percent,
+            str(quantity("lesion_percent", lungs.lesion_percent)),
+            f"severity {lungs.severity_score}",
+        )
+        for day, lungs in studies
+        if day and lungs.lesion_percent is not None
+    ]
 
 
 def quantity(field: str, value: float) -> Quantity:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from io import BytesIO
-from itertools import accumulate
+from itertools import accumulate, chain, pairwise, repeat
 from typing import Any
 
 from reportlab import rl_config
@@ -12,6 +12,7 @@ from reportlab.lib.utils import ImageReader
 from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import Flowable, Table
 
+from lobewise.forms.figures import TrendPoint
 from lobewise.forms.typeset import Style, Text, default_font
 from lobewise.report.segments import Rgb
 
@@ -26,24 +27,26 @@ FIGURE = Style(15, NAVY, bold=True)
 HEADING = Style(9.5, NAVY, bold=True)
 STRONG = Style(8.3, INK, bold=True)
 BODY = Style(8.3, INK)
+PROSE = Style(9.5, INK)
 NUMBER = replace(BODY, align=1)
 SMALL = Style(6.8, MUTED)
 
 
 def draw_to_fit(
-    canvas: Canvas, build: Callable[[], list[Flowable]], width: float, height: float
+    canvas: Canvas, layouts: Sequence[Callable[[], list[Flowable]]], width: float, height: float
 ) -> None:
-    """Draw a column downwards from the origin, scaled down if it is too long.
+    """Draw downwards from the origin the first column that fits, or else the last, scaled down.
 
     It is built anew for each scale, since a Table keeps the first width that it is offered.
     """
     scale = 1.0
-    while True:
+    for build in chain(layouts, repeat(layouts[-1])):
         column = build()
         heights = [flowable.wrapOn(canvas, width / scale, 1e6)[1] for flowable in column]
         if sum(heights) * scale <= height:
             break
-        scale *= 0.99 * (height / (sum(heights) * scale)) ** 0.5
+        if build is layouts[-1]:
+            scale *= 0.99 * (height / (sum(heights) * scale)) ** 0.5
     canvas.scale(scale, scale)
     for flowable, bottom in zip(column, accumulate(heights), strict=True):
         flowable.drawOn(canvas, 0, -bottom)
@@ -92,16 +95,11 @@ class Swatch(Flowable):
 
 
 class Gauge(Flowable):
-    """A scale from 0 to 1, with stacked bars, or with a span and a mark."""
+    """A scale from 0 to 1, with stacked bars."""
 
-    def __init__(
-        self,
-        bars: Sequence[tuple[float, Rgb]] = (),
-        span: tuple[float, float] = (0, 0),
-        mark: float | None = None,
-    ) -> None:
+    def __init__(self, bars: Sequence[tuple[float, Rgb]]) -> None:
         super().__init__()
-        self.bars, self.span, self.mark = bars, span, mark
+        self.bars = bars
 
     def wrap(self, width: float, _height: float) -> tuple[float, float]:
         self.width, self.height = width, 11
@@ -109,14 +107,10 @@ class Gauge(Flowable):
 
     def draw(self) -> None:
         self._fill(0, 1, TRACK)
-        self._fill(*self.span, SPAN)
         start = 0.0
         for length, rgb in self.bars:
             self._fill(start, min(start + length, 1), _colour(rgb))
             start += length
-        if self.mark is not None:
-            self.canv.setFillColor(NAVY)
-            self.canv.rect(self._x(self.mark) - 1, 0.8, 2, 9, stroke=0, fill=1)
 
     def _x(self, share: float) -> float:
         return 4 + share * (self.width - 8)
@@ -129,19 +123,67 @@ class Gauge(Flowable):
             )
 
 
+class Trend(Flowable):
+    """A line over the studies' dates. Where labels would collide, the later study's is kept."""
+
+    _LABEL, _BELOW, _RISE = 50, 21, 32
+
+    def __init__(self, points: Sequence[TrendPoint]) -> None:
+        super().__init__()
+        self.points = points
+
+    def wrap(self, width: float, _height: float) -> tuple[float, float]:
+        self.width, self.height = width, self._BELOW + self._RISE + 15
+        return self.width, self.height
+
+    def draw(self) -> None:
+        canvas, first, last = self.canv, self.points[0].day, self.points[-1].day
+        highest = max(point.lesion_percent for point in self.points) or 1
+        places = []
+        for number, point in enumerate(self.points):
+            along = (
+                (point.day - first) / (last - first)
+                if last > first
+                else number / (len(self.points) - 1)
+            )
+            x = self._LABEL / 2 + along * (self.width - self._LABEL)
+            places.append((x, self._BELOW + self._RISE * point.lesion_percent / highest))
+        canvas.setLineWidth(0.6)
+        canvas.setStrokeColor(RULE)
+        canvas.line(0, self._BELOW, self.width, self._BELOW)
+        canvas.setLineWidth(1.4)
+        canvas.setStrokeColor(SPAN)
+        canvas.lines([(*start, *end) for start, end in pairwise(places)])
+        free = self.width
+        for point, (x, y) in reversed(list(zip(self.points, places, strict=True))):
+            canvas.setFillColor(NAVY)
+            canvas.circle(x, y, 2.2, stroke=0, fill=1)
+            if x <= free:
+                free = x - self._LABEL + 8
+                self._label(point.words, STRONG, x, y + 2.5)
+                self._label(str(point.day), SMALL, x, 9)
+                self._label(point.severity, SMALL, x, 0)
+
+    def _label(self, words: str, style: Style, x: float, y: float) -> None:
+        text = Text(words, replace(style, align=0.5))
+        text.wrap(self._LABEL, self.height)
+        text.drawOn(self.canv, x - self._LABEL / 2, y)
+
+
 class Pictures(Flowable):
     """A row of pictures at one height, each with its sides marked and its caption below."""
 
-    _GAP, _TALLEST = 3, 150
+    _GAP = 3
 
-    def __init__(self, jpegs: Sequence[bytes], captions: Sequence[str]) -> None:
+    def __init__(self, jpegs: Sequence[bytes], captions: Sequence[str], tallest: float) -> None:
         super().__init__()
+        self.tallest = tallest
         self.images = [ImageReader(BytesIO(jpeg)) for jpeg in jpegs]
         self.captions = [Text(caption, SMALL) for caption in captions]
 
     def wrap(self, width: float, height: float) -> tuple[float, float]:
         aspects = [w / h for w, h in (image.getSize() for image in self.images)]
-        self.tall = min((width - self._GAP * (len(aspects) - 1)) / sum(aspects), self._TALLEST)
+        self.tall = min((width - self._GAP * (len(aspects) - 1)) / sum(aspects), self.tallest)
         self.widths = [aspect * self.tall for aspect in aspects]
         captions = zip(self.captions, self.widths, strict=True)
         self.below = 2 + max(caption.wrap(wide, height)[1] for caption, wide in captions)
@@ -149,7 +191,8 @@ class Pictures(Flowable):
         return self.width, self.height
 
     def draw(self) -> None:
-        canvas, x = self.canv, 0.0
+        canvas = self.canv
+        x = (self.width - sum(self.widths) - self._GAP * (len(self.widths) - 1)) / 2
         for image, caption, wide in zip(self.images, self.captions, self.widths, strict=True):
             canvas.drawImage(image, x, self.below, wide, self.tall)
             caption.drawOn(canvas, x, self.below - 2 - caption.height)

@@ -8,20 +8,20 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from lobewise.forms.evidence import Picture
-from lobewise.report.model import KeySlice, PointMm, Report
+from lobewise.forms.key_pictures import worth_keeping
+from lobewise.report.model import PointMm, Report
 from lobewise.report.segments import FLUID_SEGMENT, LESION_SEGMENTS, LOBE_SEGMENTS
 from lobewise.segmentation.result import Segmentation
 from lobewise.volume.grid import Mask
 
 WINDOW_HU, LEVEL_HU = 1600, -600
-AXIAL_PICTURES = 3
 ZOOM = 2
 # The segments and the tint of the lobes, the lesions and the pleura.
 _OVERLAYS = ((LOBE_SEGMENTS, 0.06), (LESION_SEGMENTS, 0.16), ((FLUID_SEGMENT,), 0.16))
 
 
 def draw_pictures(report: Report, segmentation: Segmentation) -> tuple[Picture, ...]:
-    """Up to three of the report's key slices, from the head down, then the coronal view."""
+    """The report's key slices, from the head down, then the coronal view."""
     grid = segmentation.image.grid
     arrays: tuple[NDArray[Any], ...] = (
         segmentation.image.hu,
@@ -30,7 +30,7 @@ def draw_pictures(report: Report, segmentation: Segmentation) -> tuple[Picture, 
         *([] if segmentation.pleura is None else [segmentation.pleura]),
     )
     pictures = []
-    for key in sorted(_chosen(report.key_slices), key=lambda key: -key.point_mm[2]):
+    for key in sorted(worth_keeping(report), key=lambda key: -key.point_mm[2]):
         z = int(np.clip(round(grid.to_index(key.point_mm)[2]), 0, grid.shape_zyx[0] - 1))
         pictures.append(_picture(key.caption, key.point_mm, *(array[z] for array in arrays)))
     y = _coronal_level(segmentation)
@@ -45,18 +45,6 @@ def _coronal_level(segmentation: Segmentation) -> int:
         for mask in (segmentation.lobes, segmentation.lesions)
     )
     return int(np.argmax((lesion + lung / (lung.max() + 1)) * (lung >= 0.8 * lung.max())))
-
-
-def _chosen(key_slices: tuple[KeySlice, ...]) -> list[KeySlice]:
-    """The largest lesion levels, and one sign if there is any: free air before all others."""
-    signs = sorted((key for key in key_slices if key.sign), key=lambda k: k.sign != "pneumothorax")[
-        :1
-    ]
-    levels = [key for key in key_slices if not key.sign]
-    if signs and len(levels) >= AXIAL_PICTURES:
-        # The sign takes the place of the level that looks most like it, but not of the largest.
-        levels.remove(min(levels[1:], key=lambda key: abs(key.point_mm[2] - signs[0].point_mm[2])))
-    return levels[: AXIAL_PICTURES - len(signs)] + signs
 
 
 def _picture(caption: str, point_mm: PointMm | None, hu: NDArray[Any], *masks: Mask) -> Picture:

@@ -12,9 +12,12 @@ def render_text(report: Report) -> str:
     sections = {
         "CHEST CT": _heading(report),
         "IMPRESSION": wording.impression_lines(report),
-        "FINDINGS": [report.findings_text, report.not_assessed],
+        "FINDINGS": [report.findings_text, report.not_assessed, wording.clinical_words(report)],
         "CAUTIONS": wording.cautions(report),
-        "SCORES": [wording.score_sentence(*pair) for pair in clinical_scores(report, True)],
+        "SCORES": [
+            f"{wording.score_sentence(name, score)} {wording.score_grounds(score)}"
+            for name, score in clinical_scores(report, with_reasons=True)
+        ],
     }
     paragraphs = [
         "\n".join([title, *(wording.printable(line) for line in lines if line is not None)])
@@ -38,6 +41,7 @@ def _heading(report: Report) -> list[str | None]:
         wording.slices_words(report.series),
     ]
     return [
+        report.site_name or report.series.institution,
         f"Patient: {'; '.join(each for each in who if each)}",
         f"Study: {'; '.join(each for each in what if each)}",
         f"{report.status.capitalize()}, version {report.version}. {wording.signing_words(report)}.",

@@ -20,6 +20,10 @@ from lobewise.volume.header import Vector
 from lobewise.volume.source import SourceSeries
 
 UNRELIABLE = "unreliable: far outside the fitted range"
+SEVERITY_KEY = (
+    "Severity: each lobe scores 0 if clear, 1 if under 5% is involved, 2 up to 25%, 3 up to 50%, "
+    "4 up to 75% and 5 above that. The five scores add up to at most 25."
+)
 _IN_THE_FIGURES = {"ground_glass", "consolidation", "pleural_effusion"} | {
     f"{lobe.key}_involved" for lobe in Lobe
 }
@@ -114,6 +118,18 @@ def value_words(name: str, value: Value) -> str:
 
 def label(name: str) -> str:
     return VOCABULARY[name].label if name in VOCABULARY else name
+
+
+def clinical_words(report: Report) -> str | None:
+    """The symptoms and laboratory values that a reader entered."""
+    given = [
+        {True: "", False: "no "}[value] + inline_label(name)
+        if isinstance(value, bool)
+        else f"{inline_label(name)} {value_words(name, value)}"
+        for name, value in report.reader.clinical.items()
+        if value is not None
+    ]
+    return f"Clinical details: {'; '.join(given)}." if given else None
 
 
 def level_words(point_mm: Vector | None, source: SourceSeries | None) -> str | None:
@@ -221,8 +237,15 @@ def score_sentence(name: str, score: Score) -> str:
     """A score that a clinician may be sent, with all that must stand beside it."""
     if score.probability is None:
         return f"{SCORE_TITLES[name]}: {score.reason}"
-    chance = f"probability of {classes_words(score)} {percent(score.probability)}"
+    chance = f"{percent(score.probability)} probability of {classes_words(score)}"
     return f"{SCORE_TITLES[name]}: {'; '.join([chance, *score_details(score)])}."
+
+
+def score_grounds(score: Score) -> str:
+    tested = (score.validation.method, *score.validation.notes) if score.validation else ()
+    research = "A research score, which names no diagnosis" if score.reference else None
+    remarks = filter(None, [research, cohort_words(score), *tested, *score.notes])
+    return " ".join(f"{remark.rstrip('.')}." for remark in remarks)
 
 
 def score_essentials(score: Score) -> list[str]:

@@ -2,7 +2,9 @@
 
 import re
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, date, datetime
 from io import BytesIO
 from pathlib import Path
 from unicodedata import normalize
@@ -11,14 +13,18 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from lobewise.diagnosis.revision import answer, revise, with_impression
 from lobewise.diagnosis.scoring import withhold
+from lobewise.findings.change import compare
 from lobewise.forms import wording
-from lobewise.forms.evidence import Evidence
+from lobewise.forms.evidence import Evidence, Picture
+from lobewise.forms.key_pictures import APART_MM, shown_pictures
 from lobewise.forms.pdf import render_pdf
 from lobewise.forms.pictures import draw_pictures
-from lobewise.report.model import Patient, Report
+from lobewise.report.model import Earlier, KeySlice, Patient, Report, Study
 from lobewise.report.scores import Standing, Validation
 from lobewise.report.segments import LESION_SEGMENTS, LOBE_SEGMENTS
+from lobewise.report.signs import Sign
 from tests.support.dicom import COARSE_MM, block
 from tests.support.environment import program
 from tests.support.reports import diagnosis_models, phantom_report, reviewed, segmented
@@ -58,7 +64,8 @@ def test_the_page_holds_the_report(report, evidence):
     for expected in (
         "PRELIMINARY",
         f"Right lower {row} {lower.lesion_percent:.1f} {lower.severity_score}",
-        "Distribution: peripheral",
+        "5 above that",
+        "Largest lesions",
         "COVID-19 versus influenza",
         "a made-up cohort for tests",
         "Radscore 1.27",
@@ -67,7 +74,11 @@ def test_the_page_holds_the_report(report, evidence):
     ):
         assert expected in text
     assert text.count(report.notice) == 1
-    assert poppler("pdfimages", pdf, "-list", "-").count(b"jpeg") == 4
+    assert (
+        poppler("pdfimages", pdf, "-list", "-").count(b"jpeg")
+        == len(shown_pictures(report, evidence.pictures))
+        > 2
+    )
     assert b" no " not in poppler("pdffonts", pdf, "-"), "every font is embedded"
 
 
@@ -79,15 +90,72 @@ def test_a_weak_or_stretched_score_says_so_beside_its_number(report):
     assert "AUC 0.58 (0.44-0.73), not clearly above chance" in details
 
 
-def test_a_sign_that_no_reader_ruled_out_is_not_called_absent(report):
-    text = text_of(render_pdf(report, Evidence()))
-    assert "Not detected:" in text
-    assert "Absent:" not in text
+def said(report, impression=None, **signs):
+    reader = with_impression(answer(report.reader, signs), impression)
+    return revise(report, {}, reader, diagnosis_models())
+
+
+def test_words_come_first_and_no_score_on_trial_or_suggested_sign_is_shown(report, evidence):
+    report = said(report, "Viral pneumonia.", co_rads=4).model_copy(update={"site_name": "St Anne"})
+    assert report.scores.pcr_clinical.trial
+    text = text_of(render_pdf(report, evidence))
+    order = ["St Anne", "Viral pneumonia. CO-RADS 4", report.findings_text, "Lung involved"]
+    assert sorted(order, key=text.index) == order
+    assert not re.search("Scores|AUC|PCR|robability|uggested|[Hh]alo", text)
+
+
+@pytest.mark.parametrize(
+    ("signs", "captions"),
+    [
+        ({}, ["Third", "Largest"]),
+        ({"halo": False}, ["Third", "Largest"]),
+        ({"halo": None}, ["Third", "Largest"]),
+        ({"halo": True}, ["Third", "Halo sign"]),
+    ],
+)
+def test_pictures_follow_the_reader_and_no_two_are_alike(report, signs, captions):
+    levels = [("Largest", 0, None), ("Second", APART_MM - 5, None), ("Third", 2 * APART_MM, None)]
+    keys = [
+        KeySlice(caption=caption, point_mm=(0, 0, z), slice_index=z, sign=sign)
+        for caption, z, sign in [*levels, ("Halo sign, suggested", 3, "halo")]
+    ]
+    automatic = report.automatic_signs | {"halo": Sign(value=True, source="suggested")}
+    report = report.model_copy(update={"key_slices": keys, "automatic_signs": automatic})
+    stored = [Picture(caption=key.caption, point_mm=key.point_mm, jpeg=b"") for key in keys]
+    assert [each.caption for each in shown_pictures(said(report, **signs), stored)] == captions
+
+
+def test_the_trend_holds_every_prior_and_a_change_says_of_what(report):
+    def on(report, month):
+        return report.model_copy(update={"study": Study(performed_on=date(2026, month, 1))})
+
+    clear = phantom_report(block(), burden=0)
+    now = compare(on(report, 4), on(clear, 3))
+    earlier = [
+        Earlier(study_instance_uid=None, performed_on=date(2026, month, 1), lungs=report.lungs)
+        for month in (1, 2)
+    ]
+    now = now.model_copy(update={"change": now.change.model_copy(update={"earlier": earlier})})
+    text = text_of(render_pdf(now, Evidence()))
+    assert "2026-01-01 2026-02-01 2026-03-01 2026-04-01" in text
+    assert "Involved, % Involved, change in points" in text
+
+
+def test_times_are_local(report, monkeypatch):
+    noon = report.model_copy(update={"created_at": datetime(2026, 7, 1, 12, tzinfo=UTC)})
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "JST-9")
+        time.tzset()
+        pdf = render_pdf(noon, Evidence())
+    time.tzset()
+    assert "2026-07-01 21:00 JST" in text_of(pdf)
 
 
 def test_a_key_slice_is_cited_by_its_image_number(report, evidence, make_case):
     source = make_case().volume.source
-    picture = evidence.pictures[0].model_copy(update={"point_mm": (0, 0, -40 + 6.9 * 2.5)})
+    level = {"point_mm": (0, 0, -40 + 6.9 * 2.5), "caption": "Lesion"}
+    picture = evidence.pictures[0].model_copy(update=level)
+    report = report.model_copy(update={"key_slices": [KeySlice(slice_index=7, **level)]})
     assert "Image 8: " in text_of(render_pdf(report, Evidence(source=source, pictures=[picture])))
 
 
@@ -171,13 +239,16 @@ def test_threads_draw_the_same_bytes(report, evidence):
         assert len(set(pool.map(render_pdf, [named(report, "王")] * 3, [evidence] * 3))) == 1
 
 
-def test_pictures_have_the_right_lung_on_the_left_and_the_head_up(evidence):
+def test_pictures_have_the_right_lung_on_the_left_and_the_head_up(report, evidence):
     def centre(picture, segment):
         rgb = np.asarray(Image.open(BytesIO(picture.jpeg)), int)
         where = np.argwhere(np.abs(rgb - segment.rgb).max(axis=2) < 20)
         return np.median(where, axis=0) / rgb.shape[:2]
 
-    _, axial, _, coronal = evidence.pictures
+    coronal = evidence.pictures[-1]
+    (axial,) = (
+        each for each in evidence.pictures if each.point_mm == report.key_slices[0].point_mm
+    )
     # The phantom's consolidation lies at the back of its right lower lobe.
     down, across = centre(axial, LESION_SEGMENTS[1])
     assert across < 0.35 < 0.65 < down
