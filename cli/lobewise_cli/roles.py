@@ -17,6 +17,7 @@ from lobewise_services.store import heartbeats
 from lobewise_services.store.database import Store
 from lobewise_services.store.files import locked
 from lobewise_services.studies.leases import reclaim
+from lobewise_services.studies.sites import check_sites
 from lobewise_services.supervisor import follow_parent, supervise
 
 log = logging.getLogger("lobewise")
@@ -34,6 +35,13 @@ def begin(role: str, options: Options, child: str | None) -> Settings:
     return settings
 
 
+def open_checked(settings: Settings) -> Store:
+    """For the roles that take in, show or send a site's studies."""
+    store = open_store(settings)
+    check_sites(store)
+    return store
+
+
 def command(role: str, name: str) -> list[str]:
     # -P keeps the working folder off the import path, as the `lobewise` script does.
     return [sys.executable, "-P", "-m", "lobewise_cli", role, "--child", name]
@@ -48,7 +56,7 @@ def serve(options: Options, workers: int, child: str | None) -> int:
     settings = begin("serve", options, child)
     check_port("DICOM", settings.dicom_host, settings.dicom_port)
     check_port("HTTP", settings.http_host, settings.http_port)
-    store = open_store(settings)
+    store = open_checked(settings)
     store.close()
     with ExitStack() as held:
         try:
@@ -96,7 +104,7 @@ def supervised_worker(options: Options) -> int:
 def listener(settings: Settings) -> NoReturn:
     from lobewise_services.intake.listener import listening
 
-    store, stop = open_store(settings), stop_on_signals()
+    store, stop = open_checked(settings), stop_on_signals()
     with listening(store):
         log.info("listening", extra={"host": settings.dicom_host, "port": settings.dicom_port})
         beat_until(stop, store, "listener")
@@ -106,7 +114,7 @@ def listener(settings: Settings) -> NoReturn:
 def scheduler(settings: Settings) -> NoReturn:
     from lobewise_services.scheduler.role import run_scheduler
 
-    run_scheduler(open_store(settings), stop_on_signals())
+    run_scheduler(open_checked(settings), stop_on_signals())
     leave(0)
 
 
@@ -129,7 +137,7 @@ def worker(settings: Settings, name: str) -> NoReturn:
 def gateway(settings: Settings) -> None:
     from lobewise_gateway.server import run
 
-    open_store(settings).close()
+    open_checked(settings).close()
     run(settings)
 
 

@@ -16,7 +16,16 @@ from lobewise_gateway.auth import Anyone
 from lobewise_gateway.context import Context
 from lobewise_gateway.middleware import Observer
 from lobewise_gateway.problems import Problem, documented, handle_errors
-from lobewise_gateway.routes import operations, pages, reports, review, stow, studies, viewer
+from lobewise_gateway.routes import (
+    identity,
+    operations,
+    pages,
+    reports,
+    review,
+    stow,
+    studies,
+    viewer,
+)
 from lobewise_gateway.schemas import Pending
 from lobewise_gateway.waiting import WaitingRoom
 from lobewise_services.access.audit import AuditTrail
@@ -47,7 +56,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.context = context
     app.add_middleware(Observer, metrics=context.metrics)
     handle_errors(app)
-    for routes in (reports, studies, viewer, review, stow, operations):
+    for routes in (reports, studies, viewer, review, identity, stow, operations):
         app.include_router(routes.router, responses=documented(400, 401, 403, 503))
     app.include_router(operations.probes)
     app.include_router(pages.router)

@@ -7,13 +7,13 @@ work. A change to the outcome needs the third as well.
 
 from zlib import crc32
 
-from lobewise_services.errors import StaleVersionError
-from lobewise_services.review.reading import VersionRequiredError
+from lobewise_services.errors import StaleVersionError, VersionRequiredError
 from lobewise_services.store.tables import PENDING, Study
 
 
 def etag(study: Study, version: int | None) -> str:
     state = "pending" if study.status in PENDING else "failed" if study.reason else study.status
+    state += "-held" if study.held else ""
     return f'"{study.id}-{version}-{_outcome_part(study)}-{state}"'
 
 

@@ -13,8 +13,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from lobewise.errors import DeclinedError
-from lobewise_services.errors import ConflictError, NotFoundError, StaleVersionError
-from lobewise_services.review.reading import VersionRequiredError
+from lobewise_services.errors import (
+    ConflictError,
+    NotFoundError,
+    StaleVersionError,
+    VersionRequiredError,
+)
 from lobewise_services.store.tables import Status
 
 log = logging.getLogger("lobewise.http")

@@ -36,6 +36,8 @@ class StudySummary(Schema):
     study_date: date | None
     received_at: datetime
     urgent: bool
+    held: bool = Field(description="Another patient's images wait for an operator. No signing.")
+    fetched: bool = Field(description="Fetched from an archive, not sent for reading.")
     version: int | None = Field(description="Of the current report.")
     verified_version: int | None = Field(description="The last version that a reader signed.")
     report_status: Literal["preliminary", "verified"] | None
@@ -62,6 +64,8 @@ class StudySummary(Schema):
             study_date=_day(study.study_date),
             received_at=study.created_at,
             urgent=study.priority > 0,
+            held=study.held,
+            fetched=study.fetched,
             version=study.version,
             verified_version=study.verified_version,
             report_status=signed if study.version else None,

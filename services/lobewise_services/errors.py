@@ -13,3 +13,7 @@ class StaleVersionError(DeclinedError):
 
 class ConflictError(DeclinedError):
     """The study's present state does not allow this."""
+
+
+class VersionRequiredError(ConflictError):
+    """The request would replace a reader's work, and does not say which version it has seen."""

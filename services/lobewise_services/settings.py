@@ -212,9 +212,10 @@ class Settings(BaseSettings):
         return self
 
     def named_sites(self) -> set[str]:
-        sites = {each.site for each in (*self.callers, *self.destinations, *self.sources)}
+        peers = (*self.callers, *self.destinations, *self.sources)
+        sites = {each.site for each in peers if "site" in each.model_fields_set}
         sites |= {site for caller in self.callers for site in caller.issuers.values()}
-        return {site for site in sites if site} - {EVERY_SITE, ONE_SITE}
+        return {site for site in sites if site} - {EVERY_SITE}
 
     def destinations_of(self, site: str) -> list[Destination]:
         return [each for each in self.destinations if each.site in (site, EVERY_SITE)]

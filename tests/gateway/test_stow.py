@@ -79,17 +79,15 @@ def test_a_bad_part_does_not_stop_the_others(gateway):
     assert not list(gateway.store.spool.iterdir())
 
 
-def test_other_content_or_another_study_is_a_conflict(gateway):
+def test_another_study_than_the_one_addressed_is_a_conflict(gateway):
     file, *_ = stores.new_series()
     assert stow(gateway.http, parts(file) + END).status_code == 200
     elsewhere = stow(gateway.http, parts(file) + END, "/dicomweb/studies/1.2.3")
     assert (elsewhere.status_code, failure_reasons(elsewhere)) == (409, [0xA900])
-    file.PixelData = file.PixelData[::-1]
-    assert failure_reasons(stow(gateway.http, parts(file) + END)) == [0x0111]
 
 
 def test_a_site_token_stores_in_its_own_site_only(gateway):
-    sender = gateway.as_role("sender", site="north")
+    sender, _ = (gateway.as_role("sender", site=site) for site in ("north", "south"))
     (own, *_), (foreign, *_) = stores.new_series(), stores.new_series(IssuerOfPatientID="south")
     assert failure_reasons(stow(sender, parts(own, foreign) + END)) == [0x0124]
     with gateway.store.read() as session:

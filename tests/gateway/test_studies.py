@@ -64,7 +64,7 @@ def test_filters_match_exactly_and_search_matches_parts(any_gateway):
 
 def test_a_study_says_why_each_series_was_or_was_not_used(gateway):
     files = stores.new_series(PatientBirthDate="19650230")
-    shared = {name: files[0].get(name) for name in ("StudyInstanceUID", "PatientID")}
+    shared = {name: files[0].get(name) for name in ("StudyInstanceUID", "PatientBirthDate")}
     uid = stores.reported(gateway.store, [*files, scout(**shared)])
     study = gateway.http.get(path(uid)).json()
     assert (study["status"], study["report_status"]) == ("reported", "preliminary")

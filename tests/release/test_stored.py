@@ -22,6 +22,7 @@ from lobewise_cli.main import app
 from lobewise_services.delivery.courier import deliver_due
 from lobewise_services.studies import leases
 from lobewise_services.studies.forms import form_path
+from lobewise_services.studies.sites import check_sites
 from lobewise_worker.job import run_job
 from tests.support import stores
 from tests.support.dicom import phantom
@@ -61,6 +62,7 @@ def old(request, release, tmp_path):
     with ExitStack() as running:
         pacs = running.enter_context(Pacs())
         gateway = Gateway(folder, destinations=[pacs.destination()], **settings)
+        check_sites(gateway.store)  # As each role does when it starts.
         running.enter_context(gateway)
         stored = json.loads((folder / "stored.json").read_text())
         reader = gateway.client(stored["tokens"]["reader"])
@@ -95,6 +97,21 @@ def test_studies_reports_the_viewer_and_tokens_answer_as_they_did(old):
     assert old.reader.get(path(old.uid)).json()["outcome"] == "COVID-19"
     for token, status in [("other_site", 404), ("revoked", 401)]:
         assert old.gateway.client(old.tokens[token]).get(path(old.uid)).status_code == status
+
+
+def test_a_new_study_and_a_correction_find_the_stored_site_and_patient(old):
+    patient = {"PatientID": "P1", "IssuerOfPatientID": "north", "PatientBirthDate": "19600102"}
+    new = stores.reported(old.store, stores.new_series(StudyDate="20250101", **patient))
+    assert old.reader.get(path(new, "report")).json()["change"]["study_instance_uid"] == old.uid
+
+    copies = [dcmread(file) for file in stores.stored_files(old.store, old.prior)]
+    stores.receive(old.store, copies)
+    assert stores.study(old.store, old.prior).status == "reported"
+    stores.receive(old.store, stores.changed(copies, PatientID="P2"))
+    assert stores.reissued(old.store, old.prior).patient.id == "P2"
+    assert dcmread(form_path(old.store, old.prior, "seg.dcm")).PatientID == "P2"
+    assert stores.report_of(old.store, old.uid).change is None
+    assert signed_files(old) == old.signed_files
 
 
 def test_forms_that_were_never_asked_for_are_drawn(old):

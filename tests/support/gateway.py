@@ -87,8 +87,8 @@ def queued(store, sender=stores.PACS, **attributes) -> str:
 
 
 def reported(store, site="PACS", lesion_ml=50.0, forms=False, **attributes) -> str:
-    files = stores.new_series(IssuerOfPatientID=site, **attributes)
-    return stores.reported(store, files, lesion_ml=lesion_ml, forms=forms)
+    files, sender = stores.new_series(**attributes), stores.Sender("PACS", site)
+    return stores.reported(store, files, sender, lesion_ml=lesion_ml, forms=forms)
 
 
 def end_without_report(store, status=Status.FAILED, reason="The worker ran out of memory.") -> None:

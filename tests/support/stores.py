@@ -3,6 +3,7 @@
 The studies are tiny blocks and their reports are made by hand. tests/system has the real worker.
 """
 
+from copy import deepcopy
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,7 @@ from lobewise.diagnosis.loading import load_diagnosis_models
 from lobewise.diagnosis.revision import answer, revise, supersede, verify
 from lobewise.findings.identity import describe_patient, describe_series, describe_study
 from lobewise.phantom.series import make_datasets
+from lobewise.profiles.table import write_features
 from lobewise.report import model
 from lobewise.report.anatomy import Lobe
 from lobewise.volume.dicom import load_series
@@ -27,7 +29,8 @@ from lobewise_services.store.files import make_folder
 from lobewise_services.store.studies import find_study, find_version, read_report
 from lobewise_services.store.tables import Study
 from lobewise_services.studies import leases, results
-from lobewise_services.studies.versions import publish_revision
+from lobewise_services.studies.reissue import publish_reissue
+from lobewise_services.studies.revisions import publish_revision
 from tests.support.dicom import block, encode
 
 PACS = Sender("PACS")
@@ -95,7 +98,7 @@ def finish_job(store: Store, job: results.Assignment, lesion_ml=50.0, forms=Fals
     volume = load_series(job.headers, job.warnings)
     report = hand_made_report(volume, lesion_ml)
     make_folder(job.folder.view(job.output.name))
-    (job.output / "features.csv").touch()
+    write_features({"none": 0.0}, job.output / "features.csv")
     if forms:
         from lobewise.forms.evidence import Evidence
         from lobewise.forms.seg import write_seg
@@ -115,6 +118,23 @@ def reported(store: Store, files=None, sender: Sender = PACS, **options) -> str:
     age(store, uid, SETTLE_S)
     assert finish_job(store, start_job(store), **options)
     return uid
+
+
+def reissued(store: Store, uid: str) -> model.Report:
+    """The version that follows a correction of a study that was reported with `forms`."""
+    age(store, uid, SETTLE_S)
+    job = start_job(store)
+    assert publish_reissue(store, job, diagnosis_models(), None)
+    results.remove_unused_analyses(store, job)
+    return report_of(store, uid)
+
+
+def changed(files: list[Dataset], **attributes) -> list[Dataset]:
+    """Copies with other tags, as a PACS sends them after a correction."""
+    copies = deepcopy(files)
+    for each in copies:
+        each.update(attributes)
+    return copies
 
 
 def report_of(store: Store, uid: str, version: int | None = None) -> model.Report:

@@ -30,6 +30,7 @@ from lobewise_services.store.studies import read_report
 from lobewise_services.store.view import save_view
 from lobewise_services.studies import results
 from lobewise_services.studies.leases import Lease
+from lobewise_services.studies.reissue import Reissue, publish_reissue
 from lobewise_services.studies.results import CORRECTED_MASK, Assignment
 from lobewise_worker.role import Work
 from lobewise_worker.warm_up import warm_up
@@ -54,6 +55,9 @@ def load_work(settings: Settings) -> Work:
 def run_job(models: Models, store: Store, lease: Lease) -> None:
     if (job := results.begin(store, lease)) is None:
         return
+    if isinstance(job, Reissue):
+        reissue(store, job, models)
+        return
     log.info("analysing", extra={"study": lease.study_id, "instances": job.series.instances})
     timings_s: Timings = {}
     try:
@@ -71,6 +75,15 @@ def run_job(models: Models, store: Store, lease: Lease) -> None:
             results.refuse_mask(store, job, str(refusal))
         else:
             results.record_verdict(store, job, Verdict.DECLINED, as_sentence(str(refusal)))
+    finally:
+        results.remove_unused_analyses(store, job)
+
+
+def reissue(store: Store, job: Reissue, models: Models) -> None:
+    """The same findings under corrected details. It needs neither the images nor the networks."""
+    try:
+        version = publish_reissue(store, job, models.diagnosis, models.prevalence)
+        log.info("reissued", extra={"study": job.study.id, "version": version})
     finally:
         results.remove_unused_analyses(store, job)
 

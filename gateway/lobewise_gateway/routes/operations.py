@@ -13,6 +13,7 @@ from lobewise_gateway.auth import Operator, Scraper
 from lobewise_gateway.context import Shared
 from lobewise_gateway.parameters import MAX_ID, Limit, Position, Text
 from lobewise_gateway.problems import documented
+from lobewise_gateway.routes.identity import Conflict, conflicts
 from lobewise_gateway.schemas import DeliveryEntry, Page, Schema, StudySummary
 from lobewise_gateway.wording import QueueWords, word_queue
 from lobewise_services.access.audit import read_trail
@@ -42,7 +43,9 @@ class StuckDelivery(Schema):
 
 class Queue(Schema):
     studies: dict[Status, int]
-    oldest_wait_s: float = Field(description="Of the queued studies; zero when there are none.")
+    oldest_wait_s: float = Field(
+        description="Of the queued studies, but for fetched ones; zero when there are none."
+    )
     throughput: list[queue.Hour]
     stages: list[queue.Stage] = Field(description=f"Over the last {queue.TIMED_ANALYSES} analyses.")
     processes: list[queue.Process]
@@ -51,6 +54,7 @@ class Queue(Schema):
     disk_reserve_bytes: int = Field(description="Below this, images are refused.")
     waiting: list[StudySummary] = Field(description=f"The first {LISTED} that are pending.")
     failures: list[StudySummary] = Field(description=f"The newest {LISTED}.")
+    conflicts: list[Conflict] = Field(description=f"Images held apart: the first {LISTED}.")
     stuck_deliveries: list[StuckDelivery] = Field(description="Failed, or being tried again.")
 
     @computed_field(description="As the page shows it. Not for programs to parse.")  # type: ignore[prop-decorator]
@@ -125,6 +129,7 @@ def get_queue(shared: Shared, caller: Operator) -> Queue:
             disk_reserve_bytes=settings.min_free_disk_mb * MEGABYTE,
             waiting=[StudySummary.from_study(study) for study in session.scalars(waiting)],
             failures=[StudySummary.from_study(study) for study in session.scalars(failed)],
+            conflicts=conflicts(shared.store, session, site, LISTED),
             stuck_deliveries=stuck_deliveries(session, site),
         )
     shared.audit.saw(caller, "saw the queue", [(None, site)])

@@ -13,15 +13,14 @@ from sqlalchemy import select
 from lobewise_gateway.auth import Caller, Storer
 from lobewise_gateway.bodies import takes
 from lobewise_gateway.context import Context, Shared
-from lobewise_gateway.multipart import Results, Unpacker
 from lobewise_gateway.parameters import StudyUid
 from lobewise_gateway.problems import documented, problem
-from lobewise_services.intake.refusals import Refusal
+from lobewise_services.intake.multipart import Results, Unpacker
+from lobewise_services.intake.refusals import TRY_AGAIN
 from lobewise_services.intake.transfer import Sender, Transfer
 from lobewise_services.store.tables import Study
 
 MEDIA_TYPE = "application/dicom+json"
-TRY_AGAIN = (Refusal.DISK_FULL, Refusal.UNAVAILABLE)
 OUTCOMES = {
     200: "Every instance is on disk.",
     202: "Some are on disk, and Failed SOP Sequence lists the rest.",

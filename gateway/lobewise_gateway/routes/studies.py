@@ -2,15 +2,17 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
+from pydantic import Field
 from sqlalchemy import select
 from sqlalchemy.orm import defer
 
 from lobewise_gateway.auth import Operator, Staff, visible_study
 from lobewise_gateway.context import Shared
-from lobewise_gateway.parameters import NO_NUL, Limit, StudyUid, Text
+from lobewise_gateway.etags import seen_version
+from lobewise_gateway.parameters import NO_NUL, IfMatch, Limit, StudyUid, Text
 from lobewise_gateway.problems import documented
-from lobewise_gateway.schemas import Page, StudyDetail, StudySummary
+from lobewise_gateway.schemas import Page, Schema, StudyDetail, StudySummary
 from lobewise_services.errors import NotFoundError
 from lobewise_services.review import worklist
 from lobewise_services.store.tables import Delivery, Event, ReportVersion, Series, Status
@@ -36,6 +38,10 @@ def list_studies(
     status: Status | None = None,
     site: Text = None,
     search: Search = "",
+    signed: Annotated[
+        bool | None, Query(description="False leaves out fetched studies too.")
+    ] = None,
+    fetched: bool | None = None,
     sort: worklist.Order = worklist.Order.NEWEST,
     cursor: Cursor = None,
     limit: Limit = 50,
@@ -43,7 +49,9 @@ def list_studies(
     """The newest first, or those with the largest share of lung affected."""
     if site is not None and not caller.sees(site):
         raise NotFoundError("this token is limited to another site")
-    filters = worklist.Filters(caller.site or site, accession_number, patient_id, status, search)
+    filters = worklist.Filters(
+        caller.site or site, accession_number, patient_id, status, search, signed, fetched
+    )
     with shared.store.read() as session:
         found, following = worklist.list_studies(session, filters, sort, cursor, limit)
     if accession_number or patient_id or search:
@@ -74,11 +82,15 @@ def get_study(shared: Shared, caller: Staff, study_uid: StudyUid) -> StudyDetail
     return StudyDetail.from_study(study, images_removed_at=study.images_removed_at, **rows)
 
 
-@router.post("/api/v1/studies/{study_uid}/retry", status_code=202, responses=documented(404, 409))
-def retry_study(shared: Shared, caller: Operator, study_uid: StudyUid) -> StudySummary:
-    """Analyse the study again, whatever came of it before."""
+@router.post(
+    "/api/v1/studies/{study_uid}/retry", status_code=202, responses=documented(404, 409, 412, 428)
+)
+def retry_study(
+    shared: Shared, caller: Operator, study_uid: StudyUid, if_match: IfMatch = None
+) -> StudySummary:
+    """Analyse the study again. After a signed report this needs If-Match."""
     study = visible_study(shared, caller, study_uid)
-    requests.retry(shared.store, study.uid, caller.name)
+    requests.retry(shared.store, study.uid, caller.name, seen_version(study, if_match))
     shared.audit.changed(caller, "retried", [(study.uid, study.site)])
     return StudySummary.from_study(visible_study(shared, caller, study_uid))
 
@@ -92,9 +104,20 @@ def expedite_study(shared: Shared, caller: Staff, study_uid: StudyUid) -> StudyS
     return StudySummary.from_study(visible_study(shared, caller, study_uid))
 
 
-@router.delete("/api/v1/studies/{study_uid}", status_code=204, responses=documented(404))
-def erase_study(shared: Shared, caller: Operator, study_uid: StudyUid) -> None:
+class Erased(Schema):
+    quoted_by: list[erasure.SignedReport] = Field(
+        description="Signed reports that were compared with it, and keep its figures."
+    )
+
+
+@router.delete(
+    "/api/v1/studies/{study_uid}",
+    response_model=Erased,
+    responses=documented(404) | {204: {"description": "Erased, and no signed report quotes it."}},
+)
+def erase_study(shared: Shared, caller: Operator, study_uid: StudyUid) -> Erased | Response:
     """Erase the images, every report and the pending deliveries. The audit trail stays."""
     study = visible_study(shared, caller, study_uid)
-    erasure.erase(shared.store, study.uid)
+    signed = erasure.erase(shared.store, study.uid)
     shared.audit.changed(caller, "erased", [(study.uid, study.site)])
+    return Erased(quoted_by=signed) if signed else Response(status_code=204)

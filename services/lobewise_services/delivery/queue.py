@@ -18,6 +18,7 @@ from lobewise_services.store.tables import (
     Study,
     now,
 )
+from lobewise_services.studies.outbox import has_former_details
 
 LONGEST_BACKOFF_S = 600
 
@@ -106,6 +107,8 @@ def replay(store: Store, delivery_id: int, actor: str) -> None:
         if study_id is None or (study := lock_study(session, study_id)) is None:
             raise NotFoundError("there is no such delivery")
         delivery = session.get_one(Delivery, delivery_id)
+        if has_former_details(study, delivery.version):
+            raise ConflictError("this version has the patient's former details; replay a later one")
         if delivery.state is DeliveryState.SUPERSEDED:
             raise ConflictError("a later version has replaced this one; replay that")
         delivery.state, delivery.attempts, delivery.error = DeliveryState.PENDING, 0, None

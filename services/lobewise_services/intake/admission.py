@@ -1,56 +1,93 @@
 """Finding or creating an instance's study, and the note in the database that one has arrived."""
 
+from datetime import timedelta
+from enum import Enum, auto
 from uuid import uuid4
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from lobewise.volume.header import PatientStudy
 from lobewise_services.intake.refusals import Refusal, RefusedError
+from lobewise_services.settings import Settings
 from lobewise_services.store.database import insert_into
 from lobewise_services.store.journal import record
 from lobewise_services.store.studies import find_study
-from lobewise_services.store.tables import Arrival, Study, now
-from lobewise_services.studies.patients import Sender, site_of
-from lobewise_services.studies.requests import URGENT
+from lobewise_services.store.tables import Arrival, Fetch, Study, now
+from lobewise_services.studies.details import as_columns
+from lobewise_services.studies.instances import InstanceTags
+from lobewise_services.studies.outbox import start_delivering
+from lobewise_services.studies.priors import plan_prior_searches
+from lobewise_services.studies.requests import FETCHED, URGENT
+from lobewise_services.studies.sites import Sender, may_add, named_sites, site_of
 from lobewise_services.studies.states import Trigger, advance
 
+# C-MOVE answers on an association of its own, so a study that was asked for is known by its UID.
+EXPECTED_FOR = timedelta(hours=1)
 
-def admit(session: Session, sender: Sender, uid: str, tags: dict[str, str]) -> tuple[Study, bool]:
-    """Find or create the study, locked. The flag says that it is new."""
-    site = site_of(sender, tags)
-    if sender.confined and site != sender.site:
+
+class Admitted(Enum):
+    CREATED = auto()
+    KNOWN = auto()
+    ANOTHER_SITE = auto()
+
+
+def admit(
+    session: Session, settings: Settings, sender: Sender, tags: InstanceTags, details: PatientStudy
+) -> tuple[Study, Admitted]:
+    """Find or create the study, locked."""
+    named = named_sites(session, settings)
+    site = site_of(sender, details.issuer_of_patient_id, named)
+    if sender.confined and details.issuer_of_patient_id in named - {site}:
         raise RefusedError(Refusal.NOT_AUTHORIZED, "the patient belongs to another site")
-    known = session.scalar(select(Study).where(Study.uid == uid).with_for_update())
-    if known:
-        return known, False
-    insert = insert_into(session, Study).values(
-        uid=uid,
-        folder=uuid4().hex,
-        site=site,
-        caller=sender.name,
-        patient_id=tags["PatientID"],
-        patient_name=tags["PatientName"],
-        birth_date=tags["PatientBirthDate"],
-        sex=tags["PatientSex"],
-        accession_number=tags["AccessionNumber"],
-        description=tags["StudyDescription"],
-        study_date=tags["StudyDate"],
-        study_time=tags["StudyTime"][:6],
-        priority=URGENT if tags["RequestedProcedurePriority"] in ("STAT", "HIGH") else 0,
+    asked = select(Fetch).where(Fetch.study_uid == tags.study_uid, Fetch.at > now() - EXPECTED_FOR)
+    fetch = session.scalar(asked)
+    if fetch and not sender.site and site not in named:
+        site = fetch.site
+    study = session.scalar(select(Study).where(Study.uid == tags.study_uid).with_for_update())
+    if study is None:
+        insert = insert_into(session, Study).values(
+            uid=tags.study_uid,
+            folder=uuid4().hex,
+            site=site,
+            caller=sender.name,
+            priority=FETCHED if fetch else URGENT if tags.is_urgent else 0,
+            fetched=fetch is not None,
+            deliver=fetch is None or fetch.deliver,
+            **as_columns(details),
+        )
+        # A second association may be creating the same study at this moment.
+        created = session.scalar(insert.on_conflict_do_nothing().returning(Study.id))
+        study = find_study(session, tags.study_uid, lock=True)
+        if created:
+            how = "Fetched" if fetch else "First instance"
+            record(session, study, "receiving", f"{how} from {sender.name}.")
+            return study, Admitted.CREATED
+    if not may_add(study, sender, site, named):
+        return study, Admitted.ANOTHER_SITE
+    if site in named and study.site not in named and study.version is None:
+        study.site = site  # What came first, such as a dose report, did not tell.
+    if study.fetched and not fetch and tags.is_ct:
+        take_as_sent(session, settings, study, sender)
+    return study, Admitted.KNOWN
+
+
+def take_as_sent(session: Session, settings: Settings, study: Study, sender: Sender) -> None:
+    """Having been fetched first must not cost a study its reading."""
+    study.fetched, study.priority = False, max(study.priority, 0)
+    record(
+        session, study, "sent", f"{sender.name} has sent it unasked, so it is read and delivered."
     )
-    # A second association may be creating the same study at this moment.
-    created = session.scalar(insert.on_conflict_do_nothing().returning(Study.id))
-    study = find_study(session, uid, lock=True)
-    if created:
-        record(session, study, "receiving", f"First instance from {sender.name}.")
-    return study, created is not None
+    start_delivering(session, settings, study)
+    if study.version:
+        plan_prior_searches(session, settings, study)
 
 
 def note_arrival(session: Session, study: Study, transfer: str, urgent: bool) -> None:
     """Committed before a file gets its name, so that no stored file can go unnoticed."""
     study.last_received_at = now()
     study.images_removed_at = None
-    if urgent:
+    if urgent and not study.fetched:
         study.priority = max(study.priority, URGENT)
     advance(session, study, Trigger.INSTANCE_ARRIVED)
     session.merge(Arrival(study_id=study.id, transfer=transfer, at=now(), closed=False))

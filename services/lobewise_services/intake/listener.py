@@ -36,7 +36,7 @@ def identify_sender(settings: Settings, ae_title: str, address: str) -> Sender |
         peer = peer.ipv4_mapped
     for caller in settings.callers:
         if caller.ae_title == ae_title and peer in caller.address:
-            return Sender(ae_title, caller.site)
+            return Sender.from_caller(caller)
     return Sender(ae_title) if peer.is_loopback else None
 
 

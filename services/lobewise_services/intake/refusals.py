@@ -10,12 +10,14 @@ class Refusal(Enum):
     DISK_FULL = 0xA700
     UNAVAILABLE = 0xA701
     # The sender has to change something.
-    DUPLICATE = 0x0111
     NOT_AUTHORIZED = 0x0124
     MISMATCH = 0xA900
     UNREADABLE = 0xC000
     TOO_LARGE = 0xC001
     TRANSFER_SYNTAX = 0xC122
+
+
+TRY_AGAIN = (Refusal.DISK_FULL, Refusal.UNAVAILABLE)
 
 
 class RefusedError(DeclinedError):

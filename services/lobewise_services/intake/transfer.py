@@ -11,7 +11,7 @@ import os
 import time
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 from uuid import uuid4
@@ -21,17 +21,33 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from lobewise.errors import DeclinedError
 from lobewise.volume.elements import Buffer
-from lobewise_services.intake.admission import admit, note_arrival
+from lobewise.volume.header import PatientStudy
+from lobewise_services.intake.admission import Admitted, admit, note_arrival
 from lobewise_services.intake.negotiation import transfer_syntaxes_for
 from lobewise_services.intake.refusals import Refusal, RefusedError
 from lobewise_services.intake.spool import SpooledFile, new_buffer
 from lobewise_services.store.database import MEGABYTE, Store
-from lobewise_services.store.files import StudyFolder, flush, make_folder, name_for
+from lobewise_services.store.files import (
+    StudyFolder,
+    digest_of,
+    flush,
+    link_new,
+    make_folder,
+    name_for,
+)
 from lobewise_services.store.journal import count, record
 from lobewise_services.store.studies import lock_study
 from lobewise_services.store.tables import Arrival, Series, Status, now
-from lobewise_services.studies.instances import InstanceTags, is_broken, read_tags, same_content
-from lobewise_services.studies.patients import Sender, mismatch
+from lobewise_services.studies.details import details_of
+from lobewise_services.studies.identity import Copy, Fate, judge
+from lobewise_services.studies.instances import (
+    InstanceTags,
+    is_broken,
+    read_tags,
+    same_bytes,
+    same_image,
+)
+from lobewise_services.studies.sites import Sender
 
 __all__ = ["Receipt", "Sender", "Transfer"]
 
@@ -59,6 +75,8 @@ class OpenStudy:
     failed: bool
     replaceable: bool
     slices: Counter[str]
+    other_details: PatientStudy | None
+    judged: set[bool] = field(default_factory=set)  # Whether known images, or new ones, were.
     noted_at: float | None = None
     used_at: float = 0.0
 
@@ -81,7 +99,7 @@ class Transfer:
         self.store = store
         self.sender = sender
         self._id = uuid4().hex
-        self._studies: dict[tuple[str, tuple[bytes, ...]], OpenStudy] = {}
+        self._studies: dict[tuple[object, ...], OpenStudy] = {}
         self._refusals: Counter[Refusal] = Counter()
         self._journalled: set[tuple[int, str]] = set()
         self._noted: set[int] = set()
@@ -156,7 +174,7 @@ class Transfer:
             raise RefusedError(Refusal.TOO_LARGE, f"the image decodes to over {limit_mb} MB")
 
     def _place(self, file: SpooledFile, tags: InstanceTags) -> None:
-        key = (tags.study_uid, tags.patient)
+        key = tags.batch()
         try:
             study = self._studies.get(key)
             if not study or time.monotonic() - study.used_at > MEMORY_S:
@@ -171,19 +189,19 @@ class Transfer:
             ) from error
 
     def _open(self, tags: InstanceTags) -> OpenStudy:
-        values = tags.study_values()
+        details = tags.details()
         with self.store.write() as session:
-            study, created = admit(session, self.sender, tags.study_uid, values)
-            problem = mismatch(study, self.sender, values)
-            if created:
+            study, admitted = admit(session, self.store.settings, self.sender, tags, details)
+            if admitted is Admitted.CREATED:
                 note_arrival(session, study, self._id, self._urgent)
             sizes = select(Series.uid, Series.instances).where(
                 Series.study_id == study.id, Series.fingerprint != ""
             )
             slices = Counter(dict(session.execute(sizes).all()))
-        if problem:
+        if admitted is Admitted.ANOTHER_SITE:
+            problem = "this study UID already belongs to another site"
             raise self._refuse(study.id, Refusal.MISMATCH, problem)
-        folder = self.store.folder(study.folder)
+        folder, created = self.store.folder(study.folder), admitted is Admitted.CREATED
         if created:
             self._noted.add(study.id)
             make_folder(folder.images)
@@ -194,6 +212,8 @@ class Transfer:
             failed=study.status is Status.FAILED,
             replaceable=study.replaceable,
             slices=slices,
+            # Our own results come back under whatever details they were made with.
+            other_details=None if tags.is_own_result or details == details_of(study) else details,
             noted_at=time.monotonic() if created else None,
         )
 
@@ -204,6 +224,8 @@ class Transfer:
             if study.slices[tags.series_uid] + tags.frames > limit:
                 problem = f"the series has more than {limit} slices"
                 raise self._refuse(study.id, Refusal.TOO_LARGE, problem)
+            if not self._belongs(file.path, tags, study, known=False):
+                return
             self._note(study)
             with suppress(FileExistsError):  # Another association was a moment quicker.
                 os.link(file.path, target)
@@ -211,23 +233,46 @@ class Transfer:
                 study.slices[tags.series_uid] += tags.frames
                 self._note(study)  # In case the disk stalled for a whole quiet period.
                 return
-        if not same_content(file.path, target):
-            self._replace(file.path, target, study)
-        elif study.failed:
+        if not same_bytes(file.path, target):
+            self._reconcile(file.path, target, tags, study)
+        elif self._belongs(file.path, tags, study, known=True) and study.failed:
             self._note(study)
         flush(study.images)
 
-    def _replace(self, new: Path, target: Path, study: OpenStudy) -> None:
-        if not (study.replaceable or is_broken(target)):
-            problem = "this SOP Instance UID is already stored with other content"
-            raise self._refuse(study.id, Refusal.DUPLICATE, problem)
-        self._note(study)
-        self._journal(study.id, "replaced", "Instances came again with other content, now used.")
-        make_folder(study.folder.replaced)
-        os.link(target, study.folder.replaced / f"{uuid4().hex}.dcm")
-        flush(study.folder.replaced)
-        new.replace(target)
-        self._note(study)
+    def _reconcile(self, new: Path, target: Path, tags: InstanceTags, study: OpenStudy) -> None:
+        """Other bytes under a known UID. None is refused, since senders give up at a refusal."""
+        same = same_image(new, target)
+        mends = not same and is_broken(target)
+        if not self._belongs(new, tags, study, known=same or mends):
+            return
+        if mends or (study.replaceable and not is_broken(new)):
+            self._note(study)
+            self._journal(
+                study.id, "replaced", "Instances came again with other content, now used."
+            )
+            link_new(target, study.folder.replaced / f"{uuid4().hex}.dcm")
+            new.replace(target)
+            self._note(study)
+        elif not same:
+            link_new(new, study.folder.aside / f"{digest_of(new)}.dcm")
+            detail = f"Other content came from {self.sender.name} under a known SOP Instance UID."
+            self._journal(study.id, "set_aside", f"{detail} It is kept, and the first is used.")
+
+    def _belongs(self, file: Path, tags: InstanceTags, opened: OpenStudy, known: bool) -> bool:
+        """Act on details that are not the study's. False once the file has been held apart."""
+        if opened.other_details is None or known in opened.judged:
+            return True
+        with self.store.write() as session:
+            if (study := lock_study(session, opened.id)) is None:
+                raise ErasedError
+            copy = Copy(file, tags, opened.other_details, self.sender.name)
+            fate = judge(session, opened.folder, study, copy, known)
+            if fate is Fate.CORRECTS:
+                note_arrival(session, study, self._id, self._urgent)
+                self._noted.add(opened.id)
+        if fate in (Fate.JOINS, Fate.CORRECTS):
+            opened.judged.add(known)
+        return fate is not Fate.HELD
 
     def _note(self, opened: OpenStudy) -> None:
         if opened.noted_at is not None and time.monotonic() - opened.noted_at < NOTE_EVERY_S:

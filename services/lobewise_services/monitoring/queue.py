@@ -67,8 +67,8 @@ def studies_by_status(session: Session, site: str | None = None) -> dict[Status,
 
 
 def oldest_wait_s(session: Session, site: str | None = None) -> float:
-    """How long the study that was queued first has waited for a worker."""
-    query = select(func.min(Study.queued_at)).where(Study.status == Status.QUEUED)
+    """How long the study that was queued first has waited. Fetched ones are meant to wait."""
+    query = select(func.min(Study.queued_at)).where(Study.status == Status.QUEUED, ~Study.fetched)
     return _age_s(session.scalar(query.where(at_site(Study.site, site))))
 
 

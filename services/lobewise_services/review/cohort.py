@@ -19,6 +19,7 @@ from lobewise_services.access.tokens import COMMAND_LINE, Principal, at_site
 from lobewise_services.store.database import Store
 from lobewise_services.store.studies import find_version, read_report
 from lobewise_services.store.tables import Study
+from lobewise_services.studies.patients import same_patient
 
 COLUMNS = ("patient", "outcome", CONCLUSION.name, *SIGNS, *CLINICAL, *VOLUME_FEATURES)
 OLDEST_AGE = 90  # An exact age above this can single a person out.
@@ -58,15 +59,15 @@ def _choose(
     store: Store, site: str | None, verified_only: bool, summary: Summary
 ) -> Iterator[Study]:
     query = select(Study).where(Study.outcome.is_not(None), at_site(Study.site, site))
-    patients = set()
+    chosen: set[int] = set()
     with store.read() as session:
         for study in session.scalars(query.order_by(Study.study_date, Study.study_time, Study.id)):
-            patient = (study.site, study.patient_id or study.uid, study.birth_date)
+            repeat = any(other.id in chosen for other in same_patient(session, study))
             report = read_report(find_version(session, study)) if study.version else None
-            if why := _why_not(report, verified_only, patient in patients):
+            if why := _why_not(report, verified_only, repeat):
                 summary.left_out[why] += 1
             else:
-                patients.add(patient)
+                chosen.add(study.id)
                 yield study
 
 

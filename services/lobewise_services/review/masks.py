@@ -12,8 +12,8 @@ from lobewise.forms.evidence import Evidence
 from lobewise.report.model import PointMm
 from lobewise.volume.masks import read_mask
 from lobewise.volume.nifti import write_nifti
-from lobewise_services.errors import NotFoundError
-from lobewise_services.review.reading import VersionRequiredError, current_report
+from lobewise_services.errors import NotFoundError, VersionRequiredError
+from lobewise_services.review.reading import current_report
 from lobewise_services.store.database import Store
 from lobewise_services.store.view import View
 from lobewise_services.studies.forms import EVIDENCE, form_path, view_folder

@@ -10,16 +10,16 @@ from lobewise.profiles.table import read_features
 from lobewise.report.definitions import SCALES
 from lobewise.report.model import ReaderInput, Report
 from lobewise.report.signs import Value
-from lobewise_services.errors import ConflictError
+from lobewise_services.errors import ConflictError, StaleVersionError, VersionRequiredError
+from lobewise_services.settings import ONE_SITE
 from lobewise_services.store.database import Store
+from lobewise_services.store.journal import record
 from lobewise_services.store.studies import find_study, find_version
-from lobewise_services.store.tables import PENDING
+from lobewise_services.store.tables import now
 from lobewise_services.studies.forms import form_path
-from lobewise_services.studies.versions import publish_revision, require_version
-
-
-class VersionRequiredError(ConflictError):
-    """The request would replace a reader's work, and does not say which version it has seen."""
+from lobewise_services.studies.priors import OUTDATED, refresh_comparison
+from lobewise_services.studies.revisions import publish_revision, require_signable
+from lobewise_services.studies.versions import require_version
 
 
 def record_answers(
@@ -91,13 +91,48 @@ def sign_report(store: Store, uid: str, seen_version: int | None, name: str) -> 
     report = current_report(store, uid, seen_version)
     if report.verification and report.verification.name == name:
         return
-    with store.read() as session:
-        study = find_study(session, uid)
-    if study.status in PENDING:
-        raise ConflictError("a new version of the report is on its way; sign that one")
+    with store.write() as session:
+        study = find_study(session, uid, lock=True)
+        require_signable(study)
+        outdated = refresh_comparison(session, store.settings, study, OUTDATED, even_signed=True)
+    if outdated:
+        raise StaleVersionError("the comparison has been brought up to date; read it, then sign")
     cause = "signed by a reader"
-    signed = verify(supersede(report, report, cause), name, study.site)
+    signed = verify(
+        supersede(report, report, cause), name, None if study.site == ONE_SITE else study.site
+    )
     publish_revision(store, uid, report.version, signed, cause, name)
+
+
+def settle_unconfirmed(
+    store: Store,
+    models: DiagnosisModels,
+    uid: str,
+    seen_version: int | None,
+    actor: str,
+    keep: bool,
+) -> None:
+    """Confirm or discard what was entered under another patient ID. Newer values stay."""
+    report = current_report(store, uid, seen_version)
+    with store.read() as session:
+        seen = find_study(session, uid)
+    if seen.amendment:
+        raise ConflictError("the version under the corrected details is on its way")
+    if not (seen.unconfirmed_clinical or seen.unconfirmed_outcome):
+        raise ConflictError("no values wait for confirmation")
+    if keep:
+        waiting = (seen.unconfirmed_clinical or {}).items()
+        clinical = {name: value for name, value in waiting if name not in report.reader.clinical}
+        record_answers(store, models, uid, report.version, actor, clinical=clinical)
+    with store.write() as session:
+        study = find_study(session, uid, lock=True)
+        if study.amendment or study.details_version != seen.details_version:
+            raise StaleVersionError("the patient's details have been corrected again")
+        if keep and study.unconfirmed_outcome and not study.outcome:
+            study.outcome, study.outcome_at = study.unconfirmed_outcome, now()
+        study.unconfirmed_clinical = study.unconfirmed_outcome = None
+        done = "confirmed" if keep else "discarded"
+        record(session, study, done, f"The values from the former patient ID were {done}.", actor)
 
 
 def current_report(store: Store, uid: str, seen_version: int | None) -> Report:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum
 
-from sqlalchemy import ColumnElement, or_, select, tuple_
+from sqlalchemy import ColumnElement, func, or_, select, tuple_
 from sqlalchemy.orm import Session
 
 from lobewise_services.access.tokens import at_site
@@ -25,6 +25,8 @@ class Filters:
     patient_id: str | None = None
     status: Status | None = None
     search: str = ""
+    signed: bool | None = None
+    fetched: bool | None = None
 
 
 def list_studies(
@@ -32,9 +34,13 @@ def list_studies(
 ) -> tuple[list[Study], str | None]:
     """One page, and the cursor of the next if there is one."""
     query = select(Study).where(at_site(Study.site, filters.site), *_matching(filters.search))
-    for name in ("accession_number", "patient_id", "status"):
+    for name in ("accession_number", "patient_id", "status", "fetched"):
         if (value := getattr(filters, name)) is not None:
             query = query.filter_by(**{name: value})
+    if filters.signed is not None:
+        signed = func.coalesce(Study.verified_version == Study.version, False)
+        # No one has been asked to read a fetched study.
+        query = query.where(signed if filters.signed else ~signed & ~Study.fetched)
     key = (Study.id,) if order is Order.NEWEST else (Study.lesion_percent, Study.id)
     if cursor is not None:
         last_id, _, last_percent = cursor.partition("_")

@@ -80,7 +80,7 @@ class Completion:
                 self._waiting[study.id] = study.updated_at
                 return
             session.execute(delete(Arrival).filter_by(study_id=study.id))
-            if plan.action is Action.ANALYZE:
+            if plan.action in (Action.ANALYZE, Action.REISSUE):
                 advance(session, study, Trigger.SERIES_READY)
                 study.queued_at = now()
                 early = not is_quiet(self.store.settings, study)

@@ -7,6 +7,7 @@ from functools import partial
 from lobewise_services.broker import make_app
 from lobewise_services.delivery.courier import deliver_due
 from lobewise_services.delivery.queue import fail_unconfigured
+from lobewise_services.fetching.priors import fetch_priors
 from lobewise_services.lifecycle import beat_until, repeat
 from lobewise_services.scheduler.completion import Completion
 from lobewise_services.scheduler.dispatch import Dispatch, Sweeper
@@ -26,6 +27,7 @@ def run_scheduler(store: Store, stop: threading.Event) -> None:
         (partial(apply_retention, store), 30),
         (partial(remove_leftovers, store), 60),
         (partial(fail_unconfigured, store), 60),
+        *((partial(fetch_priors, store, each), 0.5) for each in store.settings.sources),
         *((partial(deliver_due, store, each), 0.25) for each in store.settings.destinations),
     ]
     leading = (partial(lead, store, chores, stop), 0, stop)

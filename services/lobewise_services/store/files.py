@@ -2,6 +2,8 @@
 
 studies/ab/abcd.../images/DIGEST.dcm            as received, named by a digest of its UID
                   /replaced/                     files that a sender has mended since
+                  /aside/                        other content under a known UID, which is not used
+                  /held/ID/                      another patient's images, until they are settled
                   /corrections/                  readers' masks
                   /analyses/NAME/                masks, features, SEG; `view/` for the browser
                   /versions/N/                   the SR and the PDF of one report version
@@ -15,7 +17,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from hashlib import sha256
+from hashlib import file_digest, sha256
 from pathlib import Path
 
 from lobewise.errors import DeclinedError
@@ -34,6 +36,17 @@ class StudyFolder:
     @property
     def replaced(self) -> Path:
         return self.path / "replaced"
+
+    @property
+    def aside(self) -> Path:
+        return self.path / "aside"
+
+    @property
+    def all_held(self) -> Path:
+        return self.path / "held"
+
+    def held(self, details_id: int) -> Path:
+        return self.all_held / str(details_id)
 
     @property
     def corrections(self) -> Path:
@@ -77,6 +90,11 @@ def name_for(uid: str) -> str:
     return sha256(uid.encode()).hexdigest()[:32]
 
 
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return file_digest(file, "sha256").hexdigest()[:32]
+
+
 def flush(path: Path) -> None:
     """Force a file's bytes, or a folder's names, onto the disk."""
     descriptor = os.open(path, os.O_RDONLY)
@@ -92,6 +110,18 @@ def make_folder(path: Path) -> None:
         make_folder(path.parent)
         path.mkdir(mode=0o700, exist_ok=True)
         flush(path.parent)
+
+
+def link_new(source: Path, target: Path) -> bool:
+    """Give a flushed file a second name, durably. False if that name is taken."""
+    make_folder(target.parent)
+    try:
+        os.link(source, target)
+    except FileExistsError:
+        return False
+    finally:
+        flush(target.parent)
+    return True
 
 
 def remove_folder(path: Path) -> None:

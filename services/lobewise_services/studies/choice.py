@@ -16,6 +16,7 @@ class Action(Enum):
     WAIT = auto()
     ANALYZE = auto()
     KEEP = auto()  # The current report stands.
+    REISSUE = auto()  # Its findings stand, under corrected details.
     SKIP = auto()
 
 
@@ -32,7 +33,8 @@ def is_quiet(settings: Settings, study: Study) -> bool:
 
 def plan_study(session: Session, settings: Settings, study: Study) -> Plan:
     current = find_version(session, study) if study.version else None
-    return plan(series_of(session, study), current, is_quiet(settings, study), study.rerun)
+    found = plan(series_of(session, study), current, is_quiet(settings, study), study.rerun)
+    return Plan(Action.REISSUE) if study.amendment and found.action is Action.KEEP else found
 
 
 def plan(ranked: list[Series], current: ReportVersion | None, quiet: bool, rerun: bool) -> Plan:

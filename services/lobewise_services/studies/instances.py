@@ -1,39 +1,49 @@
-"""The few tags that say where an instance belongs, and whether two files hold the same one."""
+"""The few tags that say where an instance belongs, and whether two files hold one image."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from pydicom import dcmread
-from pydicom.uid import DeflatedExplicitVRLittleEndian
+import numpy as np
 from pynetdicom.dsutils import split_dataset
 
 from lobewise.errors import DeclinedError
-from lobewise.volume.elements import Buffer, walk
-from lobewise.volume.header import read_header
+from lobewise.volume.elements import PIXEL_DATA, Buffer, map_file, walk
+from lobewise.volume.header import (
+    CT_SOP_CLASSES,
+    IDENTITY_KEYWORDS,
+    PRODUCT_NAME,
+    Frame,
+    InstanceHeader,
+    PatientStudy,
+    read_header,
+)
+from lobewise.volume.pixels import Frames
 from lobewise.volume.values import Values, tags_of
 from lobewise_services.store.database import MEGABYTE
+from lobewise_services.studies.details import tidy
 
 # Looser than PS3.5 9.1, which scanners break with leading zeros.
 UID = re.compile(rb"[0-9][0-9.]{0,63}")
 UID_KEYWORDS = ("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID", "SeriesInstanceUID")
 SIZE_KEYWORDS = ("Rows", "Columns", "SamplesPerPixel", "BitsAllocated")
-STUDY_KEYWORDS = (
+# Instances that agree in these, undecoded, are taken in alike.
+ALIKE_KEYWORDS = (
     "PatientID",
     "IssuerOfPatientID",
     "PatientName",
     "PatientBirthDate",
     "PatientSex",
     "AccessionNumber",
-    "StudyDescription",
     "StudyDate",
-    "StudyTime",
-    "RequestedProcedurePriority",
+    "ManufacturerModelName",
 )
-TAGS = tags_of(" ".join([*UID_KEYWORDS, *SIZE_KEYWORDS, *STUDY_KEYWORDS, "NumberOfFrames"]))
+TAGS = tags_of(
+    " ".join([*UID_KEYWORDS, *SIZE_KEYWORDS, *ALIKE_KEYWORDS, *IDENTITY_KEYWORDS.values()])
+    + " NumberOfFrames RequestedProcedurePriority"
+)
 LAST_TAG = max(TAGS)
-LARGEST_DECODED_TO_COMPARE = 8 * MEGABYTE
+ROUNDING = 1e-3  # Archives write decimal strings again, with other digits.
 
 
 @dataclass(frozen=True)
@@ -43,14 +53,29 @@ class InstanceTags:
     study_uid: str
     series_uid: str
     transfer_syntax: str
-    patient: tuple[bytes, bytes]  # The ID and its issuer, undecoded.
     frames: int
     decoded_bytes: int
     values: Values
 
-    def study_values(self) -> dict[str, str]:
+    @property
+    def is_ct(self) -> bool:
+        return self.sop_class_uid in CT_SOP_CLASSES
+
+    @property
+    def is_own_result(self) -> bool:
+        return self.values.text("ManufacturerModelName") == PRODUCT_NAME
+
+    @property
+    def is_urgent(self) -> bool:
+        return self.values.text("RequestedProcedurePriority") in ("STAT", "HIGH")
+
+    def batch(self) -> tuple[object, ...]:
+        return self.study_uid, self.is_ct, *map(self.values.raw, ALIKE_KEYWORDS)
+
+    def details(self) -> PatientStudy:
         # PostgreSQL indexes no long text.
-        return {keyword: self.values.text(keyword)[:256] for keyword in STUDY_KEYWORDS}
+        values = {field: self.values.text(key)[:256] for field, key in IDENTITY_KEYWORDS.items()}
+        return tidy(PatientStudy(**values))
 
 
 def read_tags(content: Buffer) -> InstanceTags:
@@ -71,7 +96,6 @@ def read_tags(content: Buffer) -> InstanceTags:
         study,
         series,
         file.transfer_syntax_uid,
-        patient=(values.raw("PatientID"), values.raw("IssuerOfPatientID")),
         frames=frames,
         decoded_bytes=rows * columns * samples * frames * bits // 8,
         values=values,
@@ -79,41 +103,68 @@ def read_tags(content: Buffer) -> InstanceTags:
 
 
 def is_broken(path: Path) -> bool:
+    """Whether its header cannot be read or, for CT, its pixels cannot be decoded."""
     try:
-        read_header(path)
+        header = read_header(path)
+        if header.frames:
+            frames = _pixels(path, header)
+            for index in range(len(header.frames)):
+                frames[index]
     except DeclinedError:
         return True
     return False
 
 
-def same_content(first: Path, second: Path) -> bool:
-    """Their file meta may differ, and so may their VR encoding."""
+def same_bytes(first: Path, second: Path) -> bool:
+    """But for their file meta."""
     try:
-        (meta, offset), (other_meta, other_offset) = split_dataset(first), split_dataset(second)
-        with first.open("rb") as one, second.open("rb") as other:
-            one.seek(offset)
-            other.seek(other_offset)
-            while (chunk := one.read(MEGABYTE)) == other.read(MEGABYTE):
-                if not chunk:
-                    return True
-        # pydicom inflates and allocates without bounds, so it reads only what is known to be small.
-        syntaxes = (meta.TransferSyntaxUID, other_meta.TransferSyntaxUID)
-        return (
-            DeflatedExplicitVRLittleEndian not in syntaxes
-            and max(first.stat().st_size, second.stat().st_size) <= LARGEST_DECODED_TO_COMPARE
-            and not (is_broken(first) or is_broken(second))
-            and public_values(first) == public_values(second)
-        )
+        offsets = split_dataset(first)[1], split_dataset(second)[1]
     except Exception:  # noqa: BLE001  pydicom has no one error for damage.
+        return False
+    with first.open("rb") as one, second.open("rb") as other:
+        one.seek(offsets[0])
+        other.seek(offsets[1])
+        while (chunk := one.read(MEGABYTE)) == other.read(MEGABYTE):
+            if not chunk:
+                return True
+    return False
+
+
+def same_image(first: Path, second: Path) -> bool:
+    """The same pixels, geometry and rescale, whatever the encoding and the other tags.
+
+    Only CT is decoded. Other objects play no part in a report, and their bytes must agree.
+    """
+    try:
+        one, other = read_header(first), read_header(second)
+        if one.pixels is None or other.pixels is None:
+            return one.pixels is other.pixels
+        if not (one.frames or other.frames):
+            return bytes(_pixel_data(first)) == bytes(_pixel_data(second))
+        if len(one.frames) != len(other.frames):
+            return False
+        a, b = _pixels(first, one), _pixels(second, other)
+        return all(map(_placed_alike, one.frames, other.frames)) and all(
+            np.array_equal(a[index], b[index]) for index in range(len(one.frames))
+        )
+    except DeclinedError:
         return False
 
 
-def public_values(path: Path) -> list[tuple[int, Any]]:
-    # Implicit VR loses the type of private elements, and senders recompute group lengths.
-    dataset = dcmread(path)
-    dataset.remove_private_tags()
-    return [
-        (element.tag, element.value)
-        for element in dataset.iterall()
-        if element.VR != "SQ" and element.tag.element and element.tag.group != 0xFFFC
-    ]
+def _placed_alike(one: Frame, other: Frame) -> bool:
+    def numbers(frame: Frame) -> list[float]:
+        plane = [number for _, values in frame.plane or () for number in values]
+        return [frame.slope, frame.intercept, *plane]
+
+    a, b = numbers(one), numbers(other)
+    return len(a) == len(b) and np.allclose(a, b, rtol=0, atol=ROUNDING)
+
+
+def _pixel_data(path: Path) -> memoryview:
+    data: memoryview = walk(map_file(path), {PIXEL_DATA}).elements[PIXEL_DATA]
+    return data
+
+
+def _pixels(path: Path, header: InstanceHeader) -> Frames:
+    assert header.pixels is not None
+    return Frames(_pixel_data(path), header.transfer_syntax_uid, header.pixels, len(header.frames))

@@ -1,54 +1,48 @@
-"""Who the patient is: their site, whether an instance is theirs, and which studies are."""
+"""Which studies are of one patient: by the rule in `details`, unless a reader has decided."""
 
-from dataclasses import dataclass
+from sqlalchemy import or_, select, union
+from sqlalchemy.orm import Session
 
-from sqlalchemy import ColumnElement, and_, false
-
-from lobewise_services.store.tables import Study
-
-
-@dataclass(frozen=True)
-class Sender:
-    """Who is storing: an AE title or a token's name.
-
-    `site` stands in for a missing issuer of the patient ID. A `confined` sender may store in no
-    other site.
-    """
-
-    name: str
-    site: str | None = None
-    confined: bool = False
+from lobewise_services.store.tables import Match, Study
+from lobewise_services.studies.details import (
+    Likeness,
+    details_of,
+    likeness,
+    real_birth_date,
+    real_id,
+)
 
 
-def site_of(sender: Sender, tags: dict[str, str]) -> str:
-    return tags["IssuerOfPatientID"] or sender.site or sender.name
+def relatives(session: Session, study: Study, lock: bool = False) -> list[tuple[Study, Likeness]]:
+    """The site's other studies that are, or may be, of this patient."""
+    details, decided = details_of(study), decisions(session, study)
+    # Apart, so that each walks its own index.
+    ways = [select(Study.id).where(Study.id.in_([study.id, *decided]))]
+    if real_id(details):
+        ways.append(select(Study.id).filter_by(site=study.site, patient_id=study.patient_id))
+    if study.patient_name and real_birth_date(details):
+        namesakes = {"patient_name": study.patient_name, "birth_date": study.birth_date}
+        ways.append(select(Study.id).filter_by(**namesakes))
+    query = select(Study).where(Study.id.in_(union(*ways))).order_by(Study.id)
+    found = []
+    for other in session.scalars(query.with_for_update() if lock else query):
+        if other.id == study.id or other.site != study.site:
+            continue
+        if other.id in decided:
+            found.append((other, Likeness.SAME if decided[other.id] else Likeness.OTHER))
+        elif (alike := likeness(details, details_of(other))) is not Likeness.OTHER:
+            found.append((other, alike))
+    return found
 
 
-def mismatch(study: Study, sender: Sender, tags: dict[str, str]) -> str | None:
-    """Why these tags cannot belong to the study that has their study UID, if they cannot."""
-    if tags["PatientID"] != study.patient_id:
-        return "this study UID already belongs to another patient ID"
-    named_site = tags["IssuerOfPatientID"] or sender.site
-    if site_of(sender, tags) == study.site:
-        return None
-    # A dose report often lacks the issuer that the images from the same caller have.
-    if sender.name == study.caller and not tags["IssuerOfPatientID"] and not sender.confined:
-        return None
-    # A scanner and its PACS may both send one study. Nothing says that they are two sites.
-    if named_site is None and study.site == study.caller:
-        return None
-    return "this study UID already belongs to another site"
+def same_patient(session: Session, study: Study, lock: bool = False) -> list[Study]:
+    return [other for other, alike in relatives(session, study, lock) if alike is Likeness.SAME]
 
 
-def same_patient(study: Study) -> ColumnElement[bool]:
-    """Site, patient ID and birth date must all agree.
-
-    A missing one agrees with nothing: de-identified studies often share a made-up patient ID.
-    """
-    if not (study.patient_id and study.birth_date):
-        return false()
-    return and_(
-        Study.site == study.site,
-        Study.patient_id == study.patient_id,
-        Study.birth_date == study.birth_date,
-    )
+def decisions(session: Session, study: Study) -> dict[int, bool]:
+    """What readers have said of this study and others, by the other's id."""
+    query = select(Match).where(or_(Match.study_id == study.id, Match.prior_id == study.id))
+    return {
+        match.prior_id if match.study_id == study.id else match.study_id: match.same
+        for match in session.scalars(query)
+    }

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from sqlalchemy import update
 
-from lobewise_services.errors import ConflictError, StaleVersionError
+from lobewise_services.errors import ConflictError, StaleVersionError, VersionRequiredError
 from lobewise_services.store.database import Store
 from lobewise_services.store.files import flush, make_folder
 from lobewise_services.store.journal import record
@@ -15,9 +15,8 @@ from lobewise_services.store.tables import PENDING, Series, Study, now
 from lobewise_services.studies.states import Trigger, advance
 from lobewise_services.studies.versions import require_version
 
+FETCHED = -1
 URGENT = 1
-
-
 EXPEDITED = 2
 
 
@@ -26,14 +25,18 @@ def require_images(study: Study) -> None:
         raise ConflictError("the images have passed their retention time; send the study again")
 
 
-def retry(store: Store, uid: str, actor: str) -> None:
-    """Analyse a study again, whatever came of it before."""
+def retry(store: Store, uid: str, actor: str, seen_version: int | None = None) -> None:
+    """Analyse a study again. To follow a signed report, the asker must have seen it."""
     with store.write() as session:
         study = find_study(session, uid, lock=True)
         require_images(study)
         if study.status in PENDING:
             study.not_before = None
         else:
+            if seen_version is not None:
+                require_version(study, seen_version)
+            elif study.version and study.version == study.verified_version:
+                raise VersionRequiredError("a preliminary version would follow the signed report")
             forget = update(Series).values(verdict=None, verdict_reason=None)
             session.execute(forget.where(Series.study_id == study.id))
             study.rerun = True
@@ -59,6 +62,8 @@ def record_outcome(
         if study.outcome != replaces:
             raise StaleVersionError("someone else has recorded an outcome meanwhile")
         study.outcome, study.outcome_at = outcome, now() if outcome else None
+        if outcome:
+            study.unconfirmed_outcome = None
         record(session, study, "outcome", f"Outcome: {outcome or 'withdrawn'}.", actor)
 
 

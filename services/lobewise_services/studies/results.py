@@ -8,7 +8,6 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from lobewise.diagnosis.revision import supersede
-from lobewise.findings.change import compare
 from lobewise.report.model import ReaderInput, Report
 from lobewise.volume.choice import Verdict
 from lobewise.volume.header import InstanceHeader
@@ -18,8 +17,10 @@ from lobewise_services.store.journal import count, record
 from lobewise_services.store.studies import find_version, read_report
 from lobewise_services.store.tables import ReportVersion, Series, Study, now
 from lobewise_services.studies.choice import Action, explain_series, plan_study
+from lobewise_services.studies.details import details_of, news
 from lobewise_services.studies.leases import Lease, leased_study
-from lobewise_services.studies.priors import previous_report, update_later_studies
+from lobewise_services.studies.priors import compared, plan_prior_searches, update_later_studies
+from lobewise_services.studies.reissue import CORRECTED, Reissue, carry_over
 from lobewise_services.studies.series import index_study, series_headers
 from lobewise_services.studies.states import Trigger, advance
 from lobewise_services.studies.unreported import refuse_rerun
@@ -28,6 +29,7 @@ from lobewise_services.studies.versions import add_version
 # In an analysis' folder: the lesion mask as a reader left it.
 CORRECTED_MASK = "corrected.nii.gz"
 MASK_LEFT_BEHIND = "A reader corrected the lesion mask of another series. It was not applied here."
+
 
 Rescore = Callable[[Report, ReaderInput], Report]
 
@@ -54,18 +56,20 @@ class Assignment:
         return self.folder.analysis(self.lease.token)
 
 
-def begin(store: Store, lease: Lease) -> Assignment | None:
+def begin(store: Store, lease: Lease) -> Assignment | Reissue | None:
     with store.write() as session:
         if (study := leased_study(session, lease)) is None:
             return None
         plan = plan_study(session, store.settings, study)
+        if plan.action is Action.REISSUE:
+            return Reissue(lease, study, find_version(session, study), store.folder(study.folder))
         if plan.action is not Action.ANALYZE or plan.series is None:
             advance(session, study, Trigger.SERIES_SET_ASIDE)
             return None
     series, folder = plan.series, store.folder(study.folder)
     with store.read() as session:
         current = find_version(session, study) if study.correction else None
-        headers, warnings = series_headers(session, folder, series)
+        headers, warnings = series_headers(session, study, folder, series)
         versions = select(ReportVersion.series_uid, ReportVersion.analysis)
         history = session.execute(versions.filter_by(study_id=study.id).order_by("version")).all()
     masks = {uid: folder.analysis(name) / CORRECTED_MASK for uid, name in history}
@@ -92,10 +96,11 @@ def begin(store: Store, lease: Lease) -> Assignment | None:
     )
 
 
-def still_wanted(session: Session, store: Store, study: Study, series: Series) -> bool:
-    """Whether these very files are still the ones to report on. If not, the run ends here."""
+def still_wanted(session: Session, store: Store, study: Study, job: Assignment) -> bool:
+    """Whether these very files and details are still the ones to report. If not, the run ends."""
     best = plan_study(session, store.settings, study).series
-    if best and best.fingerprint == series.fingerprint:
+    corrected = news(details_of(study), details_of(job.study))
+    if best and best.fingerprint == job.series.fingerprint and not corrected:
         return True
     advance(session, study, Trigger.SERIES_SET_ASIDE)
     return False
@@ -112,7 +117,7 @@ def record_verdict(store: Store, job: Assignment, verdict: Verdict, reason: str)
             series.verdict, series.verdict_reason = verdict, reason
             series.reason = f"{series.header_reason} {reason}"
             record(session, study, "declined" if verdict is Verdict.DECLINED else "cut_off", reason)
-        return still_wanted(session, store, study, job.series)
+        return still_wanted(session, store, study, job)
 
 
 def refuse_mask(store: Store, job: Assignment, reason: str) -> None:
@@ -133,16 +138,18 @@ def publish(
     index_study(store, job.study)
     with store.write() as session:
         study = leased_study(session, job.lease)
-        if study is None or not still_wanted(session, store, study, job.series):
+        if study is None or not still_wanted(session, store, study, job):
             return None
         # Under the lock, so that what a reader said during the analysis is kept too.
         current = find_version(session, study) if study.version else None
-        cause = cause_of(job, current)
+        cause = CORRECTED if study.amendment else cause_of(job, current)
         if current:
             replaced = read_report(current)
-            report = supersede(rescore(report, replaced.reader), replaced, cause)
-        if earlier := previous_report(session, study):
-            report = compare(report, earlier)
+            report, reader = carry_over(session, store, study, report, replaced.reader)
+            report = supersede(rescore(report, reader), replaced, cause)
+        else:
+            plan_prior_searches(session, store.settings, study)
+        report = compared(session, study, report)
         since = study.queued_at if study.rerun else study.last_received_at
         total_s = (now() - (since or now())).total_seconds()
         version = ReportVersion(
@@ -175,7 +182,7 @@ def cause_of(job: Assignment, current: ReportVersion | None) -> str:
     return "run again on request" if job.study.rerun else "more slices arrived"
 
 
-def remove_unused_analyses(store: Store, job: Assignment) -> None:
+def remove_unused_analyses(store: Store, job: Assignment | Reissue) -> None:
     """Remove analyses that no version uses, such as a killed worker's, and outdated views."""
     with store.read() as session:
         # Listed before the study is read, so that a later run's folder is never taken for junk.

@@ -28,12 +28,13 @@ def has_expired(store: Store) -> ColumnElement[bool]:
         Study.images_removed_at.is_(None),
         Study.last_received_at < now() - timedelta(days=store.settings.retention_days),
         Study.status.in_([Status.REPORTED, Status.SKIPPED]),
+        ~Study.held,
         ~exists().where(Delivery.study_id == Study.id, unsent),
     )
 
 
 def apply_retention(store: Store) -> None:
-    """Remove old images, unless the study is unprocessed, failed or undelivered."""
+    """Remove old images, unless the study is unprocessed, failed, undelivered or unsettled."""
     with store.read() as session:
         ids = session.scalars(select(Study.id).where(has_expired(store)).limit(RETENTION_BATCH))
         expired = list(ids)
@@ -56,7 +57,8 @@ def remove_images(store: Store, study_id: int) -> None:
         # Moved while the study is locked, so that no new instance can land among them.
         folder = store.folder(study.folder)
         trash.mkdir()
-        for number, path in enumerate([folder.images, folder.replaced, *folder.views()]):
+        instances = [folder.images, folder.replaced, folder.aside, folder.all_held]
+        for number, path in enumerate([*instances, *folder.views()]):
             with suppress(FileNotFoundError):
                 path.rename(trash / str(number))
     remove_folder(trash)

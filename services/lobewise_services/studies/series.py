@@ -16,8 +16,9 @@ from lobewise.volume.header import InstanceHeader, read_header
 from lobewise_services.store.database import Store
 from lobewise_services.store.files import StudyFolder, locked, make_folder
 from lobewise_services.store.journal import count
-from lobewise_services.store.studies import lock_study, series_of
+from lobewise_services.store.studies import find_version, lock_study, series_of
 from lobewise_services.store.tables import Instance, Series, Study
+from lobewise_services.studies.details import details_of
 from lobewise_services.studies.instances import read_tags
 
 Row = dict[str, Any]
@@ -41,11 +42,13 @@ def index_study(store: Store, study: Study) -> None:
         if not fresh:
             return
         outdated = [row["file"] for row in fresh if row["file"] in rows]
+        touched = {row["series_uid"] for row in [*fresh, *(rows[file] for file in outdated)]}
         rows |= {row["file"]: row for row in fresh}
         series = summarize(study, list(rows.values()), mended)
         with store.write() as session:
-            if lock_study(session, study.id) is None:
+            if (current := lock_study(session, study.id)) is None:
                 return
+            keep_fingerprints(session, current, series, touched, mended)
             gone = delete(Instance).filter_by(study_id=study.id)
             session.execute(gone.where(Instance.file.in_(outdated)))
             session.execute(insert(Instance.__table__), fresh)  # type: ignore[arg-type]
@@ -102,6 +105,23 @@ def summarize(study: Study, rows: list[Row], mended: int) -> list[Series]:
     return list(series.values())
 
 
+def keep_fingerprints(
+    session: Session, study: Study, series: list[Series], touched: set[str], mended: int
+) -> None:
+    """A series stays the same while its own files do, whatever is mended beside it.
+
+    So does the reported one when it comes again whole after retention, in whatever encoding.
+    """
+    known = {each.uid: each.fingerprint for each in series_of(session, study)}
+    current = find_version(session, study) if study.version else None
+    reported = current and (current.series_uid, current.instances)
+    for each in series:
+        if each.uid not in touched and known.get(each.uid):
+            each.fingerprint = known[each.uid]
+        elif current and not mended and (each.uid, each.instances) == reported:
+            each.fingerprint = current.fingerprint
+
+
 def save_series(session: Session, study: Study, series: list[Series]) -> None:
     known = {each.uid: each for each in series_of(session, study)}
     for each in series:
@@ -116,13 +136,19 @@ def save_series(session: Session, study: Study, series: list[Series]) -> None:
 
 
 def series_headers(
-    session: Session, folder: StudyFolder, series: Series
+    session: Session, study: Study, folder: StudyFolder, series: Series
 ) -> tuple[dict[Path, InstanceHeader], list[str]]:
-    """What `load_series` takes: each file's header, and a warning about those that have none."""
+    """What `load_series` takes: each file's header, and a warning about those that have none.
+
+    The files stay as they came, so the study's own details take the place of theirs.
+    """
+    own = {"identity": details_of(study)}
     query = select(Instance).filter_by(study_id=series.study_id, series_uid=series.uid)
     instances = session.scalars(query.order_by(Instance.file)).all()
     headers = {
-        folder.images / each.file: InstanceHeader.model_validate_json(each.header)
+        folder.images / each.file: InstanceHeader.model_validate_json(each.header).model_copy(
+            update=own
+        )
         for each in instances
         if each.header
     }

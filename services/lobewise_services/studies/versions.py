@@ -6,9 +6,7 @@ from lobewise.diagnosis.revision import reworded
 from lobewise.report.model import Report
 from lobewise_services.errors import StaleVersionError
 from lobewise_services.settings import Settings
-from lobewise_services.store.database import Store
 from lobewise_services.store.journal import announce, record
-from lobewise_services.store.studies import find_study, find_version, read_report
 from lobewise_services.store.tables import ReportVersion, Status, Study
 from lobewise_services.studies.outbox import plan_deliveries
 
@@ -25,6 +23,7 @@ def add_version(
     version.version = study.version = report.version
     version.verified = report.verification is not None
     version.body = reworded(report).model_dump_json()
+    version.prior_uid = report.change.study_instance_uid if report.change else None
     session.add(version)
     if version.verified:
         study.verified_version = report.version
@@ -37,20 +36,6 @@ def add_version(
     )
     plan_deliveries(session, settings, study, version)
     announce(session, study, Status.REPORTED)
-
-
-def publish_revision(
-    store: Store, uid: str, expected_version: int, report: Report, cause: str, actor: str
-) -> None:
-    """Publish a reader's version, which shares the masks and features of the one it replaces."""
-    with store.write() as session:
-        study = find_study(session, uid, lock=True)
-        require_version(study, expected_version)
-        base = find_version(session, study)
-        # The study that it was compared with may have been erased since the reader's copy was read.
-        stored = read_report(base)
-        report = report.model_copy(update={"change": stored.change, "warnings": stored.warnings})
-        add_version(session, store.settings, study, report, revision_of(base, cause, actor))
 
 
 def revision_of(base: ReportVersion, cause: str, author: str | None = None) -> ReportVersion:

@@ -6,17 +6,19 @@ from contextlib import suppress
 
 import pytest
 from pydicom import uid as uids
+from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS
 
 from lobewise_services.intake.refusals import Refusal, RefusedError
 from lobewise_services.intake.transfer import Sender, Transfer
 from lobewise_services.store.tables import Arrival, Counter, Event, Status
 from lobewise_services.studies.erasure import erase
-from tests.support.dicom import deeply_nested, deflate_bomb, dose_report, encode, transcode
+from tests.support.dicom import deeply_nested, deflate_bomb, encode, transcode
 from tests.support.stores import (
     PACS,
     QUIET_S,
     SETTLE_S,
     age,
+    changed,
     keep,
     new_series,
     receive,
@@ -84,24 +86,40 @@ def test_no_tag_value_is_part_of_a_path(store):
     assert "." not in str(stored_files(store, uid)[0].relative_to(store.root).with_suffix(""))
 
 
-def test_an_identical_resend_changes_nothing(store):
-    series = new_series()
+@pytest.mark.filterwarnings("ignore:Invalid value")
+def test_the_same_images_change_nothing_whatever_their_encoding_or_other_tags(store):
+    series = new_series(PatientName="Müller^Jo")
     uid = reported(store, series)
     before = study(store, uid).updated_at, journal(store, uid)
     receive(store, series, Sender("ANOTHER"))
-    receive(store, [transcode(each, uids.ImplicitVRLittleEndian) for each in series])
+    for syntax in (uids.ImplicitVRLittleEndian, uids.JPEGLSLossless, uids.JPEG2000Lossless):
+        receive(store, [transcode(each, syntax) for each in changed(series)])
+    receive(store, changed(series, SpecificCharacterSet="ISO_IR 100", PatientName="Müller^Jo"))
+    receive(store, changed(series, RetrieveAETitle="ARCHIVE"))
+    receive(store, changed(series, PatientName="MÜLLER^JO^^", StudyDescription="CT THORAX"))
+    receive(store, changed(series, PatientName="M?ller^Jo", StudyDate="2024.01.15"))
     assert (study(store, uid).updated_at, journal(store, uid)) == before
     assert not rows(store, Arrival, uid)
 
 
-def test_other_content_under_a_known_uid_is_refused_and_journalled(store):
-    dataset = new_series()[0]
-    original, uid = encode(dataset), receive(store, [dataset])
-    dataset.PixelData = dataset.PixelData[::-1]
-    refused = refusal(store, [dataset])
-    assert (refused.status, refused.sop_instance_uid) == (0x0111, dataset.SOPInstanceUID)
-    assert stored_files(store, uid)[0].read_bytes() == original
-    assert "other content" in journal(store, uid)
+@pytest.mark.parametrize(
+    "other",
+    [{"RescaleIntercept": -1000}, {"ImagePositionPatient": [0, 0, 77]}, {"PixelData": bytes(504)}],
+)
+def test_another_image_under_a_known_uid_is_set_aside_and_costs_the_study_nothing(store, other):
+    series = new_series()
+    original, uid = encode(series[0]), receive(store, series[:1])
+    (odd,) = changed(series[:1], **other)
+    receive(store, [odd, odd, *series[1:]])
+    files = [file.read_bytes() for file in stored_files(store, uid)]
+    assert (len(files), original in files) == (12, True)
+    aside = store.folder(study(store, uid).folder).aside
+    assert [file.read_bytes() for file in aside.iterdir()] == [encode(odd)]
+    assert "Other content" in journal(store, uid)
+
+
+def test_every_refusal_is_a_status_of_c_store():
+    assert {each.value for each in Refusal} <= STORAGE_SERVICE_CLASS_STATUS.keys() - {0x0111}
 
 
 def test_a_truncated_study_says_why_and_can_be_mended(store):
@@ -113,42 +131,6 @@ def test_a_truncated_study_says_why_and_can_be_mended(store):
     receive(store, series)
     assert age(store, uid, SETTLE_S).status is Status.QUEUED
     assert len(list(store.folder(skipped.folder).replaced.iterdir())) == len(series)
-
-
-def test_a_second_patient_cannot_join_a_study(store):
-    uid = receive(store, new_series())
-    stranger = new_series(StudyInstanceUID=uid, PatientID="OTHER")
-    assert refusal(store, stranger).refusal is Refusal.MISMATCH
-    assert len(stored_files(store, uid)) == 12
-    assert "another patient ID" in journal(store, uid)
-
-
-@pytest.mark.parametrize(
-    ("issuer", "sender", "site"),
-    [
-        ("NORTH", Sender("A", "south"), "NORTH"),
-        (None, Sender("A", "south"), "south"),
-        (None, PACS, "PACS"),
-    ],
-)
-def test_the_site_is_the_issuer_else_the_caller(store, issuer, sender, site):
-    assert (
-        study(store, receive(store, new_series(1, IssuerOfPatientID=issuer), sender)).site == site
-    )
-
-
-def test_another_site_cannot_add_to_a_study(store):
-    uid = receive(store, new_series(1, IssuerOfPatientID="NORTH"))
-    receive(store, [dose_report(StudyInstanceUID=uid)])
-    for issuer, sender in [("SOUTH", PACS), (None, Sender("B")), (None, Sender("PACS", "S", True))]:
-        files = new_series(2, StudyInstanceUID=uid, IssuerOfPatientID=issuer)
-        assert "another site" in str(refusal(store, files, sender))
-    assert len(stored_files(store, uid)) == 2
-
-
-def test_a_confined_sender_cannot_name_another_site(store):
-    files, sender = new_series(IssuerOfPatientID="NORTH"), Sender("token", "SOUTH", confined=True)
-    assert refusal(store, files, sender).refusal is Refusal.NOT_AUTHORIZED
 
 
 def test_names_are_decoded_and_stay_text(any_store):

@@ -1,19 +1,28 @@
 import os
+from dataclasses import replace
 
 import pytest
+from pydicom import dcmread
+from pydicom.uid import JPEGLSLossless
 from sqlalchemy import func, select
 
 from lobewise.diagnosis.revision import supersede
+from lobewise.forms.registry import FORMS
 from lobewise_services.delivery.queue import record_attempt
 from lobewise_services.errors import NotFoundError
 from lobewise_services.store.tables import Base, Delivery, Status
-from lobewise_services.studies import forms, leases, results
-from lobewise_services.studies.erasure import COMPARISON_REMOVED, erase, remove_leftovers
+from lobewise_services.studies import leases, results
+from lobewise_services.studies.erasure import (
+    COMPARISON_REMOVED,
+    SignedReport,
+    erase,
+    remove_leftovers,
+)
 from lobewise_services.studies.forms import form_path, view_folder
 from lobewise_services.studies.requests import retry, submit_correction
 from lobewise_services.studies.retention import apply_retention
-from lobewise_services.studies.versions import publish_revision
-from tests.support.dicom import scout
+from lobewise_services.studies.revisions import publish_revision
+from tests.support.dicom import scout, transcode
 from tests.support.stores import (
     QUIET_S,
     SETTLE_S,
@@ -84,7 +93,8 @@ def test_after_retention_part_of_a_series_cannot_replace_its_report(store):
     series = new_series(20)
     uid = reported(store, series)
     assert not keeps_images(store, uid, days=31)
-    for files in (new_series(10, 5, StudyInstanceUID=uid), series[:10], series[10:]):
+    compressed = [transcode(each, JPEGLSLossless) for each in series[10:]]
+    for files in (new_series(10, 5, StudyInstanceUID=uid), series[:10], compressed):
         settled = age(store, receive(store, files), QUIET_S)
         assert (settled.status, settled.version) == (Status.REPORTED, 1)
     assert len(stored_files(store, uid)) == 30
@@ -130,38 +140,47 @@ def test_what_killed_processes_leave_is_swept_up(store):
     assert (folder.path.exists(), old.exists(), fresh.exists()) == (False, False, True)
 
 
-def test_erasure_takes_a_studys_figures_out_of_later_reports(any_store):
+def test_erasure_takes_a_studys_figures_out_of_unsigned_reports(any_store):
     store = any_store
     first, erased = (reported(store, new_series(StudyDate=f"2024010{day}")) for day in (1, 2))
-    other = reported(store, new_series(StudyDate="20240101", StudyTime="2359"))
     later = reported(store, forms=True)
-    sign_report(store, later)
-    seen = report_of(store, later)
+    seen, drawn = report_of(store, later), dcmread(form_path(store, later, "sr.dcm"))
     assert seen.change.study_instance_uid == erased
-    assert b"Comparison" in form_path(store, later, "sr.dcm").read_bytes()
-    erase(store, erased)
-    assert b"Comparison" not in form_path(store, later, "sr.dcm").read_bytes()
-    assert report_of(store, later).verification == seen.verification
-    publish_revision(store, later, 2, supersede(seen, seen, "signs"), "signs", "reader")
-    for version in (1, 2, 3):
-        report = report_of(store, later, version)
-        assert (report.change, report.warnings[-1]) == (None, COMPARISON_REMOVED)
-    assert report_of(store, other).change.study_instance_uid == first
+    assert erase(store, erased) == []
+    report, again = report_of(store, later, 1), form_path(store, later, "sr.dcm", 1)
+    assert (report.change, report.warnings[-1]) == (None, COMPARISON_REMOVED)
+    assert b"Comparison" not in again.read_bytes()
+    assert dcmread(again).SOPInstanceUID != drawn.SOPInstanceUID
+    assert report_of(store, later, 2).change.study_instance_uid == first
+    assert drawn.SOPInstanceUID.encode() in form_path(store, later, "sr.dcm", 2).read_bytes()
     files = [path for path in store.root.rglob("*") if path.is_file()]
     assert not [path for path in files if erased.encode() in path.read_bytes()]
 
 
+def test_erasure_leaves_a_signed_report_as_it_is_and_names_it(any_store):
+    store = any_store
+    erased, later = reported(store, new_series(StudyDate="20240101")), reported(store, forms=True)
+    sign_report(store, later)
+    seen = report_of(store, later)
+    signed = {name: form_path(store, later, name).read_bytes() for name in ("sr.dcm", "pdf.dcm")}
+    assert erase(store, erased) == [SignedReport(later, "PHANTOM-1", 2)]
+    assert report_of(store, later) == seen
+    assert {name: form_path(store, later, name).read_bytes() for name in signed} == signed
+    publish_revision(store, later, 2, supersede(seen, seen, "signs"), "signs", "reader")
+    assert report_of(store, later, 3).change is None
+
+
 def test_a_form_drawn_during_an_erasure_is_drawn_again(store, monkeypatch):
     earlier = [reported(store, new_series(StudyDate="20240101"))]
-    later, render = reported(store, forms=True), forms.render
+    later, form = reported(store, forms=True), FORMS["sr.dcm"]
 
-    def render_during_erasure(*arguments):
+    def draw_during_erasure(*arguments):
         if earlier:
             erase(store, earlier.pop())
-        return render(*arguments)
+        return form.draw(*arguments)
 
-    monkeypatch.setattr(forms, "render", render_during_erasure)
-    assert b"Comparison" not in form_path(store, later, "sr.dcm").read_bytes()
+    monkeypatch.setitem(FORMS, "sr.dcm", replace(form, draw=draw_during_erasure))
+    assert b"Comparison" not in form_path(store, later, "sr.dcm", 1).read_bytes()
 
 
 def test_a_refused_mask_does_not_keep_the_images_for_ever(store, tmp_path):

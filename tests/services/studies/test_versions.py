@@ -14,7 +14,7 @@ from lobewise_services.store.tables import Change, ReportVersion, Status
 from lobewise_services.studies import results
 from lobewise_services.studies.erasure import erase
 from lobewise_services.studies.requests import record_outcome, submit_correction
-from lobewise_services.studies.versions import publish_revision
+from lobewise_services.studies.revisions import publish_revision
 from tests.support.stores import (
     PACS,
     SETTLE_S,
@@ -67,8 +67,9 @@ def test_an_automatic_version_keeps_the_readers_input_and_the_signed_version(sto
     ("earlier", "sender", "compared"),
     [
         ({}, PACS, True),
+        ({"IssuerOfPatientID": "HOSPITAL"}, Sender("SCANNER"), True),
         ({"StudyDate": "20240115", "StudyTime": "0800"}, PACS, True),
-        ({}, Sender("ELSEWHERE"), False),
+        ({}, Sender("ELSEWHERE", "south"), False),
         ({"PatientID": "OTHER"}, PACS, False),
         ({"PatientBirthDate": "19700102"}, PACS, False),
         ({"StudyDate": "20240301"}, PACS, False),

@@ -55,7 +55,7 @@ class Unpacker:
 
     def close(self) -> None:
         """A sender that did not reach the closing boundary has not finished its studies."""
-        self._discard()
+        self.discard()
         if not self.whole and self.results.stored:
             self.results.refused.append(RefusedError(Refusal.UNREADABLE, "the body is cut off"))
         self._transfer.close(finished=self.whole)
@@ -80,7 +80,7 @@ class Unpacker:
             self.results.stored.append(self._transfer.keep(self._file, self._study_uid))
         except RefusedError as refused:
             self._refuse(refused)
-        self._discard()
+        self.discard()
 
     def _finish(self) -> None:
         self.whole = True
@@ -89,9 +89,9 @@ class Unpacker:
         # The traceback's frames hold the instance's bytes.
         refused.__traceback__ = refused.__cause__ = refused.__context__ = None
         self.results.refused.append(refused)
-        self._discard()
+        self.discard()
 
-    def _discard(self) -> None:
+    def discard(self) -> None:
         if self._file is not None:
             self._file.discard()
             self._file = None
