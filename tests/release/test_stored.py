@@ -95,6 +95,7 @@ def test_studies_reports_the_viewer_and_tokens_answer_as_they_did(old):
     assert signed.provenance.mask_corrected
     assert signed.change.study_instance_uid == old.prior
     assert old.reader.get(path(old.uid)).json()["outcome"] == "COVID-19"
+    assert not old.reader.get(path(old.uid, "identity")).json()["comparison_outdated"]
     for token, status in [("other_site", 404), ("revoked", 401)]:
         assert old.gateway.client(old.tokens[token]).get(path(old.uid)).status_code == status
 

@@ -23,6 +23,8 @@ export function statePills(study) {
   return [
     study.report_status && pill(study.report_status),
     study.status !== "reported" && pill(study.status),
+    study.held && pill("failed", "Patient conflict"),
+    study.fetched && pill("fetched"),
     study.urgent && study.report_status !== "verified" && pill("urgent"),
   ];
 }

@@ -1,6 +1,7 @@
 import { action, call, get, keepFresh } from "./api.js";
 import { stageChart, throughputChart } from "./charts.js";
-import { byId, h, refill, table } from "./dom.js";
+import { conflictCard } from "./conflicts.js";
+import { byId, h, refill, table, toast } from "./dom.js";
 import { joined, moment, pill, statePills, words } from "./format.js";
 
 const LONG_WAIT_S = 600;
@@ -31,12 +32,13 @@ function tiles(queue) {
   ];
 }
 
-function health({ processes }) {
+function health({ processes, conflicts }) {
   const running = (role) => processes.some((each) => each.role === role && each.alive);
   const faults = [
     !processes.some((each) => each.consuming) && "No worker is consuming",
     !running("scheduler") && "No scheduler",
     !running("listener") && "No listener",
+    conflicts.length > 0 && "Images are held apart",
   ].filter(Boolean);
   return faults.length ? faults.map((fault) => pill("failed", fault)) : pill("verified", "All running");
 }
@@ -93,11 +95,18 @@ function stuck(all) {
   );
 }
 
+const settle = (path, how) =>
+  action(async () => {
+    await call("POST", path, { body: { action: how } }).finally(refresh);
+    toast("Settled.");
+  })();
+
 async function load() {
   const queue = await get("/api/v1/queue");
   const said = queue.wording;
   const parts = {
     health: health(queue),
+    conflicts: queue.conflicts.map((each) => conflictCard(each, settle)),
     tiles: tiles(queue),
     throughput: throughputChart(queue.throughput),
     stages: orElse(queue.stages, "Nothing has been analysed yet.", (all) => stageChart(all, said.stages)),
@@ -109,6 +118,7 @@ async function load() {
       queue.stuck_deliveries.length > 0 && stuck(queue.stuck_deliveries),
     ],
   };
+  byId("held").hidden = !queue.conflicts.length;
   for (const [id, content] of Object.entries(parts)) refill(byId(id), content);
 }
 

@@ -1,10 +1,11 @@
 // The study page: keeps one study and its report fresh, and sends what the reader does.
 
 import { Problem, action, call, get, hasRole, keepFresh } from "./api.js";
-import { ask, byId, fill, h, toast } from "./dom.js";
+import { ask, byId, fill, h, refill, toast } from "./dom.js";
 import { burdenCard, card, changeCard, findingsCard, lesionsCard } from "./findings.js";
 import { day, isPending, joined, moment, statePills } from "./format.js";
 import { historyFolds } from "./history.js";
+import { identityNotices } from "./identity.js";
 import { ReadingForm } from "./reading.js";
 import { scoresCard } from "./scores.js";
 import { Viewer } from "./viewer.js";
@@ -103,10 +104,29 @@ async function sign() {
 const erase = action(async () => {
   const text = "Its images, reports and pending deliveries will be gone for good. The audit trail stays.";
   if (await ask(`Erase the study of ${study.wording.patient}?`, [text], "Erase", "danger")) {
-    await call("DELETE", ADDRESS);
+    const response = await call("DELETE", ADDRESS);
+    if (response.status === 200) {
+      const { quoted_by: signed } = await response.json();
+      const names = signed.map((each) => `${each.accession_number || each.study_instance_uid}, version ${each.version}`);
+      await ask("Erased", ["These signed reports were compared with it, and keep its figures:", ...names], "OK");
+    }
     location.assign("/");
   }
 });
+
+async function runAgain() {
+  const seen = sight();
+  const text = "The report is signed. A preliminary version will follow it, to the PACS too, and will need signing.";
+  if (study.report_status !== "verified") await post(`${ADDRESS}/retry`);
+  else if (await ask("Run the study again?", [text], "Run again")) await change("POST", "retry", undefined, seen);
+}
+
+/** Other studies and senders change this with no new version, so it has a poll of its own. */
+async function loadIdentity() {
+  const identity = study && (await get(`${ADDRESS}/identity`).catch((error) => (error.status === 404 ? null : Promise.reject(error))));
+  const may = { read: hasRole("reader"), operate: hasRole("operator") };
+  refill(byId("identity"), identity && identityNotices(identity, may, change));
+}
 
 function banner() {
   const signature = report?.verification;
@@ -131,7 +151,7 @@ function banner() {
     report && h(".downloads", DOWNLOADS.map(file)),
     report &&
       hasRole("reader") &&
-      h("button.primary", { id: "sign", disabled: report.update_pending || signature?.name === ME, onclick: sign }, "Sign report"),
+      h("button.primary", { id: "sign", disabled: report.update_pending || study.held || signature?.name === ME, onclick: sign }, "Sign report"),
   ];
 }
 
@@ -156,7 +176,7 @@ function historyCard() {
     historyFolds(study, ADDRESS, replay),
     h(
       ".actions",
-      isPending(study) ? button("Move to the front", "expedite") : operator && button("Run again", "retry"),
+      isPending(study) ? button("Move to the front", "expedite") : operator && h("button.small", { onclick: runAgain }, "Run again"),
       operator && h("button.small.danger", { onclick: erase }, "Erase study"),
     ),
   );
@@ -186,6 +206,7 @@ async function draw() {
   }
   for (const part of document.querySelectorAll("details")) part.open = open.has(part.dataset.key);
   viewer.mayDrop = editable;
+  await loadIdentity();
   if (ready) await viewer.show(report, wording.key_slices);
 }
 
@@ -193,3 +214,4 @@ const viewer = new Viewer(`${ADDRESS}/view`, dropLesion);
 const goTo = (point) => viewer.goTo(point);
 const form = new ReadingForm(byId("reading"), (route, body) => change("PUT", route, body), goTo, hasRole("reader"));
 keepFresh(() => inTurn(() => load()), () => (study && isPending(study) ? 700 : 2500));
+keepFresh(() => inTurn(loadIdentity), () => 10000);

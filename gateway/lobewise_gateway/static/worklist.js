@@ -41,7 +41,8 @@ function burden({ lesion_percent: share, wording }) {
 
 async function load() {
   const filters = Object.fromEntries(new FormData(form));
-  const query = Object.entries({ ...filters, cursor: cursors.at(-1) }).filter(([, value]) => value);
+  // A back-fill would bury the day's work, so fetched studies show only in a search.
+  const query = Object.entries({ ...filters, fetched: !filters.search && "false", cursor: cursors.at(-1) }).filter(([, value]) => value);
   const ticket = ++newest;
   const page = await get(`/api/v1/studies?${new URLSearchParams(query)}`);
   if (ticket !== newest) return;

@@ -83,7 +83,8 @@ def judge(session: Session, folder: StudyFolder, study: Study, copy: Copy, known
             return Fate.STRAGGLES
     elif known:
         if real_id(own) and not real_id(copy.details):  # From before the patient was identified.
-            note_stale_copy(session, study, remember(session, study, copy), copy.sender)
+            former = remember(session, study, copy.details, "", Standing.FORMER)
+            note_stale_copy(session, study, former, copy.sender)
         elif tags.is_ct or study.version is None:
             correct(session, folder, study, copy.details, copy.sender)
             return Fate.CORRECTS
@@ -129,10 +130,11 @@ def other_details(session: Session, study: Study) -> list[OtherDetails]:
 
 
 def remember(
-    session: Session, study: Study, copy: Copy, standing: Standing = Standing.FORMER
+    session: Session, study: Study, details: PatientStudy, sender: str, standing: Standing
 ) -> OtherDetails:
+    """`sender` sent the held images or the correction. It is empty if we saw no correction."""
     row = OtherDetails(
-        study_id=study.id, standing=standing, details=copy.details.model_dump(), sender=copy.sender
+        study_id=study.id, standing=standing, details=details.model_dump(), sender=sender
     )
     session.add(row)
     session.flush()
@@ -155,8 +157,7 @@ def correct(
     changed = ", ".join(news(details, old))
     record(session, study, "corrected", f"Corrected by {sender}: {changed or 'the details'}.")
     count(session, "corrections")
-    former = {"standing": Standing.FORMER, "details": old.model_dump(), "sender": sender}
-    session.add(OtherDetails(study_id=study.id, **former))
+    remember(session, study, old, sender, Standing.FORMER)
     if moved:  # Nothing of one patient may fill in for another.
         blank = {field: "" for field, _ in old if not field.startswith("study_")}
         old = old.model_copy(update=blank)
@@ -183,7 +184,7 @@ def hold(session: Session, folder: StudyFolder, study: Study, copy: Copy) -> Non
     held = [x for x in other_details(session, study) if x.standing is Standing.HELD]
     row = next((x for x in held if not news(copy.details, PatientStudy(**x.details))), None)
     if row is None:
-        row = remember(session, study, copy, Standing.HELD)
+        row = remember(session, study, copy.details, copy.sender, Standing.HELD)
         detail = f"{copy.sender} sent another patient's images under this study's UID."
         record(session, study, "held", f"{detail} They are held apart for an operator.")
     study.held = True
