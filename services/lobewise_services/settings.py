@@ -34,6 +34,8 @@ from lobewise.volume.limits import MAX_DECODED_BYTES, MAX_SLICES
 
 # PS3.5 6.2: up to 16 printable ASCII characters, without a backslash.
 AETitle = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[ -\[\]-~]{1,16}$")]
+# An HD: up to three components, with no other separator.
+Hl7Name = Annotated[str, Field(pattern=r"^[^\x00-\x1f|~\\&^]*(\^[^\x00-\x1f|~\\&^]*){0,2}$")]
 Port = Annotated[int, Field(ge=1, le=65535)]
 EVERY_SITE = "*"
 ONE_SITE = "default"  # Of every study, while nothing names a site.
@@ -98,8 +100,20 @@ class WebhookDestination(BaseDestination):
     secret: SecretStr = Field(min_length=16)
 
 
+class Hl7Destination(BaseDestination):
+    kind: Literal["hl7"]
+    host: str
+    port: Port
+    sending_facility: Hl7Name = ""
+    receiving_application: Hl7Name = ""
+    receiving_facility: Hl7Name = ""
+    pdf: bool = True
+
+
+RecordDestination = Hl7Destination  # It keeps one result for a study, which each version replaces.
 Destination = Annotated[
-    DicomDestination | StowDestination | WebhookDestination, Field(discriminator="kind")
+    DicomDestination | StowDestination | WebhookDestination | RecordDestination,
+    Field(discriminator="kind"),
 ]
 
 

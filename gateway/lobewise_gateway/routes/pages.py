@@ -46,7 +46,7 @@ VOCABULARY = {
     "findings": [
         {"label": each.label, "rgb": each.rgb} for each in (*LESION_SEGMENTS, FLUID_SEGMENT)
     ],
-    "downloads": [(form.download, form.file) for form in SERVED.values()],
+    "downloads": [(form.download, form.file) for form in SERVED.values() if form.download],
 }
 
 

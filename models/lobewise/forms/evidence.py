@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from lobewise.volume.source import SourceSeries
 
@@ -32,3 +32,5 @@ class Evidence(BaseModel):
     source: SourceSeries | None = None
     seg: SegReference | None = None
     pictures: tuple[Picture, ...] = ()
+    # Whether a signed version of this result came earlier. It is set for each drawing.
+    signed_before: bool = Field(default=False, exclude=True)

@@ -29,7 +29,11 @@ _TIME = re.compile(r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?", re.ASCII)
 
 def derive_uid(*parts: object) -> str:
     """A UID that is the same for the same parts (PS3.5 B.2)."""
-    return f"2.25.{uuid.uuid5(_NAMESPACE, ' '.join(map(str, parts))).int}"
+    return f"2.25.{derive_uuid(*parts).int}"
+
+
+def derive_uuid(*parts: object) -> uuid.UUID:
+    return uuid.uuid5(_NAMESPACE, " ".join(map(str, parts)))
 
 
 def result_uids(

@@ -34,6 +34,7 @@ class Form:
     draw: Callable[[Report, Evidence], bytes] | None = None
     written: bool = True  # by `lobewise analyze`
     download: str | None = None  # Its button on the study page. It then has a route too.
+    served: bool = False  # It has a route, though no button.
     sent_as: str | None = None  # Its name in a destination's `forms`.
     draw_series: DrawSeries | None = None
 
@@ -69,6 +70,12 @@ def _dicom_pdf(report: Report, evidence: Evidence) -> bytes:
     from lobewise.forms.encapsulated import wrap_pdf
 
     return wrap_pdf(_pdf(report, evidence), report, evidence)
+
+
+def _hl7(report: Report, evidence: Evidence) -> bytes:
+    from lobewise.forms.hl7 import render_hl7
+
+    return render_hl7(report, evidence, _pdf(report, evidence))
 
 
 def _overlay(
@@ -112,6 +119,14 @@ FORMS = {
             draw_series=_overlay,
         ),
         Form(
+            "report.hl7",
+            "x-application/hl7-v2+er7",
+            "The report as an HL7 v2.5 ORU^R01 message, in UTF-8.",
+            _hl7,
+            written=False,
+            served=True,
+        ),
+        Form(
             "features.csv",
             "text/csv",
             "The radiomics features: a row of names over a row of values.",
@@ -123,5 +138,5 @@ FORMS = {
         Form("pleura.nii.gz", "application/gzip", "Fluid and free air, if they were measured."),
     )
 }
-SERVED = {form.file: form for form in FORMS.values() if form.download}
+SERVED = {form.file: form for form in FORMS.values() if form.download or form.served}
 SENT = {form.sent_as: form for form in FORMS.values() if form.sent_as}

@@ -6,6 +6,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from lobewise.forms.registry import SENT
 from lobewise_services.delivery.queue import has_masks, next_due, record_attempt
+from lobewise_services.delivery.records import send_record
 from lobewise_services.delivery.transports import (
     DeliveryError,
     send_by_cstore,
@@ -13,7 +14,12 @@ from lobewise_services.delivery.transports import (
     send_by_webhook,
 )
 from lobewise_services.errors import NotFoundError
-from lobewise_services.settings import Destination, StowDestination, WebhookDestination
+from lobewise_services.settings import (
+    Destination,
+    RecordDestination,
+    StowDestination,
+    WebhookDestination,
+)
 from lobewise_services.store.database import Store
 from lobewise_services.store.studies import find_version
 from lobewise_services.store.tables import Delivery, Study
@@ -54,6 +60,9 @@ def attempt(store: Store, destination: Destination, delivery: Delivery, study: S
 
 
 def send(store: Store, destination: Destination, delivery: Delivery, study: Study) -> None:
+    if isinstance(destination, RecordDestination):
+        send_record(store, destination, delivery, study)
+        return
     with store.read() as session:
         version = find_version(session, study, delivery.version)
         masks_are_there = has_masks(session, delivery, version.analysis)

@@ -6,7 +6,7 @@ from sqlalchemy import exists, select
 from sqlalchemy.orm import Session, aliased
 
 from lobewise_services.errors import ConflictError, NotFoundError
-from lobewise_services.settings import Destination, Settings, WebhookDestination
+from lobewise_services.settings import Destination, RecordDestination, Settings, WebhookDestination
 from lobewise_services.store.database import Store
 from lobewise_services.store.journal import count, record
 from lobewise_services.store.studies import lock_study
@@ -100,6 +100,17 @@ def fail_unconfigured(store: Store) -> None:
         record_attempt(store, delivery, "the destination is no longer configured", final=True)
 
 
+def would_overwrite(session: Session, settings: Settings, delivery: Delivery) -> bool:
+    """A record system keeps only what it was sent last."""
+    records = [each.name for each in settings.destinations if isinstance(each, RecordDestination)]
+    later = exists().where(
+        Delivery.study_id == delivery.study_id,
+        Delivery.destination == delivery.destination,
+        Delivery.version > delivery.version,
+    )
+    return delivery.destination in records and bool(session.scalar(select(later)))
+
+
 def replay(store: Store, delivery_id: int, actor: str) -> None:
     """Send a version to a destination again, or sooner than its next try."""
     with store.write() as session:
@@ -111,6 +122,8 @@ def replay(store: Store, delivery_id: int, actor: str) -> None:
             raise ConflictError("this version has the patient's former details; replay a later one")
         if delivery.state is DeliveryState.SUPERSEDED:
             raise ConflictError("a later version has replaced this one; replay that")
+        if would_overwrite(session, store.settings, delivery):
+            raise ConflictError("this would overwrite a later version there; replay that")
         delivery.state, delivery.attempts, delivery.error = DeliveryState.PENDING, 0, None
         delivery.created_at = delivery.due_at = now()
         detail = f"Version {delivery.version} to {delivery.destination}."

@@ -24,6 +24,10 @@ class DeliveryError(Exception):
     """The destination did not take it. The message is ours, and is shown to operators."""
 
 
+class UnreachableError(DeliveryError):
+    """Nothing was sent."""
+
+
 def send_by_cstore(destination: DicomDestination, ae_title: str, files: Sequence[Path]) -> None:
     datasets = [dcmread(file) for file in files]
     entity = AE(ae_title)

@@ -3,13 +3,18 @@
 from pathlib import Path
 from uuid import uuid4
 
+from sqlalchemy import select
+
 from lobewise.diagnosis.revision import up_to_date
 from lobewise.forms.evidence import Evidence
-from lobewise.forms.registry import FORMS
+from lobewise.forms.filing import filing_id
+from lobewise.forms.registry import FORMS, SERVED
+from lobewise.report.model import Report
 from lobewise_services.errors import NotFoundError
 from lobewise_services.store.database import Store
 from lobewise_services.store.files import flush, make_folder
 from lobewise_services.store.studies import find_study, find_version, read_report
+from lobewise_services.store.tables import ReportVersion, Study
 
 EVIDENCE = "evidence.json"
 
@@ -20,7 +25,7 @@ def form_path(store: Store, uid: str, name: str, version: int | None = None) -> 
         row = find_version(session, study, version)
     folder = store.folder(study.folder)
     form = FORMS.get(name)
-    if form is None or not (form.download or form.sent_as):
+    if form is None or not (name in SERVED or form.sent_as):
         raise NotFoundError("a report has no such form")
     if form.draw is None:
         return folder.analysis(row.analysis) / name
@@ -29,8 +34,10 @@ def form_path(store: Store, uid: str, name: str, version: int | None = None) -> 
     if not (row.verified or form.needs_dicom or '"findings_text":' in row.body):
         path = path.with_stem("redrawn")
     if not path.exists():
-        evidence = (folder.analysis(row.analysis) / EVIDENCE).read_bytes()
-        content = form.draw(up_to_date(read_report(row)), Evidence.model_validate_json(evidence))
+        report = up_to_date(read_report(row))
+        stored = (folder.analysis(row.analysis) / EVIDENCE).read_bytes()
+        history = {"signed_before": signed_before(store, study, report)}
+        content = form.draw(report, Evidence.model_validate_json(stored).model_copy(update=history))
         draft = store.spool / uuid4().hex
         try:
             draft.write_bytes(content)
@@ -45,6 +52,14 @@ def form_path(store: Store, uid: str, name: str, version: int | None = None) -> 
             path.unlink(missing_ok=True)
             return form_path(store, uid, name, row.version)
     return path
+
+
+def signed_before(store: Store, study: Study, report: Report) -> bool:
+    """Whether an earlier version was signed for the same patient and order."""
+    signed = select(ReportVersion).filter_by(study_id=study.id, verified=True)
+    with store.read() as session:
+        earlier = session.scalars(signed.where(ReportVersion.version < report.version))
+        return filing_id(report) in {filing_id(read_report(row)) for row in earlier}
 
 
 def view_folder(store: Store, uid: str) -> Path:
