@@ -1,12 +1,54 @@
-"""Record systems that receive results, built on other libraries than those that write them."""
+"""Reports for record systems, and a RIS built on another library than the one that writes."""
 
 import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 import hl7
+
+from lobewise.report.model import Patient, Report, Study
+from tests.support.dicom import phantom
+from tests.support.reports import phantom_report, reviewed
+
+PATIENT = Patient(
+    id="12345",
+    issuer="North",
+    name="Yamada^Tarou^J^Dr^Jr=山田^太郎",
+    birth_date="1950-03-04",
+    sex="M",
+)
+STUDY = Study(accession_number="A77", performed_on="2024-01-15", performed_at="09:30:05")
+AWKWARD = '<b>*x*</b> [y](z) &amp; "|~\\,$ 王'
+
+
+@cache
+def versions() -> list[Report]:
+    """One patient's report: automatic, answered and compared, then signed."""
+    about = {"patient": PATIENT, "study": STUDY, "study_instance_uid": "1.2.3"}
+    first = phantom_report(phantom().volume).model_copy(update=about)
+    return [first, *reviewed(first, first, "Zoë 王")]
+
+
+def awkward(text: str) -> Report:
+    """The signed report, with this text wherever users' text goes."""
+    signed = versions()[2]
+    changed = {
+        "patient": Patient(id=text, issuer=text, name=text.replace("^", "")),
+        "study": Study(accession_number=text),
+        "impression": f"{text}\r\nMSH|\x0b\x1c\rend",
+        "warnings": (f"In {text}",),
+        "verification": signed.verification.model_copy(update={"name": text}),
+    }
+    return signed.model_copy(update=changed)
+
+
+def resources(bundle: dict, kind: str) -> list[dict]:
+    return [
+        each["resource"] for each in bundle["entry"] if each["resource"]["resourceType"] == kind
+    ]
 
 
 def field(message: hl7.Message, segment: str, *place: int, number: int = 1) -> str:

@@ -78,6 +78,12 @@ def _hl7(report: Report, evidence: Evidence) -> bytes:
     return render_hl7(report, evidence, _pdf(report, evidence))
 
 
+def _fhir(report: Report, evidence: Evidence) -> bytes:
+    from lobewise.forms.fhir import render_fhir
+
+    return render_fhir(report, evidence, _pdf(report, evidence))
+
+
 def _overlay(
     report: Report, evidence: Evidence, grid: Grid, *arrays: NDArray[Any]
 ) -> Iterator[bytes]:
@@ -123,6 +129,14 @@ FORMS = {
             "x-application/hl7-v2+er7",
             "The report as an HL7 v2.5 ORU^R01 message, in UTF-8.",
             _hl7,
+            written=False,
+            served=True,
+        ),
+        Form(
+            "report.fhir.json",
+            "application/fhir+json",
+            "The report as a FHIR R4 transaction Bundle.",
+            _fhir,
             written=False,
             served=True,
         ),

@@ -14,27 +14,10 @@ from lobewise.forms.evidence import Evidence
 from lobewise.forms.hl7 import addressed, render_hl7, render_withdrawal
 from lobewise.forms.text import render_text
 from lobewise.report.measurements import Burden, declared
-from lobewise.report.model import Patient, Study
-from tests.support.dicom import phantom
-from tests.support.records import field
-from tests.support.reports import phantom_report, reviewed
+from lobewise.report.model import Patient
+from tests.support.records import PATIENT, awkward, field, versions
 
 PDF = b"%PDF\x0b\x1c\r|^~\\&"
-PATIENT = Patient(
-    id="12345",
-    issuer="North",
-    name="Yamada^Tarou^J^Dr^Jr=山田^太郎",
-    birth_date="1950-03-04",
-    sex="M",
-)
-STUDY = Study(accession_number="A77", performed_on="2024-01-15", performed_at="09:30:05")
-
-
-@pytest.fixture(scope="module")
-def versions():
-    about = {"patient": PATIENT, "study": STUDY, "study_instance_uid": "1.2.3"}
-    first = phantom_report(phantom().volume).model_copy(update=about)
-    return [first, *reviewed(first, first, "Zoë 王")]
 
 
 def read(report, **evidence):
@@ -50,8 +33,8 @@ def text_of(message):
     return [message.unescape(str(each[5])) for _, each in observations(message, "TX")]
 
 
-def test_it_holds_the_patient_the_order_the_text_the_figures_and_the_pdf(versions):
-    report = versions[2]
+def test_it_holds_the_patient_the_order_the_text_the_figures_and_the_pdf():
+    report = versions()[2]
     message = read(report)
     assert [str(message.segment("MSH")[n]) for n in (9, 12)] == ["ORU^R01^ORU_R01", "2.5"]
     assert [str(message.segment("PID")[n]) for n in (3, 5, 7, 8)] == [
@@ -75,18 +58,18 @@ def test_it_holds_the_patient_the_order_the_text_the_figures_and_the_pdf(version
     assert b64decode(str(pdf[5][0][4])) == PDF
 
 
-def test_a_score_on_trial_is_not_in_it(versions):
-    report = versions[0]
+def test_a_score_on_trial_is_not_in_it():
+    report = versions()[0]
     assert report.scores.pcr_clinical.trial
     message = str(read(report))
     assert "Signs and Radscore" in message
     assert "Clinical-radiological" not in message
 
 
-def test_each_version_has_its_status_its_own_control_id_and_one_filler_number(versions):
-    messages = [*map(read, versions), read(versions[2], signed_before=True)]
-    messages += [read(versions[1], signed_before=True)]
-    messages += [hl7.parse(render_withdrawal(versions[2], versions[2].created_at).decode())]
+def test_each_version_has_its_status_its_own_control_id_and_one_filler_number():
+    messages = [*map(read, versions()), read(versions()[2], signed_before=True)]
+    messages += [read(versions()[1], signed_before=True)]
+    messages += [hl7.parse(render_withdrawal(versions()[2], versions()[2].created_at).decode())]
     statuses = [(field(m, "OBR", 25), *{str(x[11]) for x in m.segments("OBX")}) for m in messages]
     assert ["".join(each) for each in statuses] == ["PP", "PP", "FF", "CC", "PP", "CW"]
     assert len({field(message, "OBR", 3) for message in messages}) == 1
@@ -95,8 +78,8 @@ def test_each_version_has_its_status_its_own_control_id_and_one_filler_number(ve
 
 
 @pytest.mark.parametrize("patient", [PATIENT, Patient()], ids=["named", "anonymous"])
-def test_it_meets_the_structure_and_data_types_of_version_2_5(versions, patient):
-    report = versions[2].model_copy(update={"patient": patient})
+def test_it_meets_the_structure_and_data_types_of_version_2_5(patient):
+    report = versions()[2].model_copy(update={"patient": patient})
     whole = addressed(render_hl7(report, Evidence(), PDF), "CT^1.2^ISO", ("RIS", "N"), False)
     for message in (whole, render_withdrawal(report, report.created_at)):
         # hl7apy allows OBX-5 only 199 characters, though a TX may have 65,536.
@@ -113,15 +96,8 @@ PIECES = [*'|^~\\&HFEX."é王 ', "\\.br\\", "\\H\\", "\\X0D\\", "OBX|1|"]
 @given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map(lambda x: f"a{''.join(x)}z"))
 @example("".join(PIECES))
 @example("\\E\\H\\E\\")
-def test_users_text_stays_text(versions, text):
-    signed = versions[2]
-    changed = {
-        "patient": Patient(id=text, issuer=text, name=text.replace("^", "")),
-        "study": Study(accession_number=text),
-        "impression": f"{text}\r\nMSH|\x0b\x1c\rend",
-        "verification": signed.verification.model_copy(update={"name": text}),
-    }
-    report = signed.model_copy(update=changed)
+def test_users_text_stays_text(text):
+    report = awkward(text)
     data = render_hl7(report, Evidence(), PDF)
     assert min(data.replace(b"\r", b"")) >= 0x20
     message = hl7.parse(addressed(data, "", ("", ""), True).decode())
