@@ -110,7 +110,16 @@ class Hl7Destination(BaseDestination):
     pdf: bool = True
 
 
-RecordDestination = Hl7Destination  # It keeps one result for a study, which each version replaces.
+class FhirDestination(BaseDestination):
+    kind: Literal["fhir"]
+    url: HttpUrl
+    authorization: SecretStr | None = None
+    # The server's identifier system for each Issuer of Patient ID, and under "" for none.
+    patient_systems: dict[str, Annotated[str, Field(pattern=r"^[a-z]+:\S+$")]] = {}
+
+
+# These keep one result for a study, which each version replaces.
+RecordDestination = Hl7Destination | FhirDestination
 Destination = Annotated[
     DicomDestination | StowDestination | WebhookDestination | RecordDestination,
     Field(discriminator="kind"),

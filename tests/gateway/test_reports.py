@@ -154,6 +154,11 @@ def test_each_form_of_each_version_can_be_downloaded(gateway):
     assert (dicom("seg.dcm").Modality, dicom("seg.dcm").StudyInstanceUID) == ("SEG", uid)
     pdf = gateway.http.get(path(uid, "report.pdf"))
     assert pdf.content.startswith(b"%PDF")
+    assert gateway.http.get(path(uid, "report.hl7")).content.startswith(b"MSH|^~\\&|LOBEWISE|")
+    for version, status in [(1, "preliminary"), (2, "final")]:
+        bundle = gateway.http.get(path(uid, f"report.fhir.json?version={version}"))
+        assert bundle.headers["content-type"] == "application/fhir+json"
+        assert bundle.json()["entry"][0]["resource"]["status"] == status
     assert pdf.headers["content-disposition"] == f'attachment; filename="{uid}-v2-report.pdf"'
     assert (
         gateway.http.get(path(uid, "features.csv")).headers["content-type"].startswith("text/csv")

@@ -93,10 +93,12 @@ def http_receiver() -> Iterator[ThreadingHTTPServer]:
         def do_POST(self) -> None:
             body = self.rfile.read(int(self.headers["Content-Length"]))
             server.requests.append((self.headers, body))
-            status, reply = server.answer
+            status, reply = server.answer(body) if callable(server.answer) else server.answer
             self.send_response(status)
             self.send_header("Content-Length", str(len(reply)))
             self.send_header("Location", f"{server.url}/elsewhere")
+            if reply.startswith(b"<html"):
+                self.send_header("Content-Type", "text/html")
             self.end_headers()
             self.wfile.write(reply)
 

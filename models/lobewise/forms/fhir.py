@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from html import escape
 from typing import Any
+from urllib.parse import quote
 
 from fhirclient.models.bundle import Bundle
 from pydicom.sr.coding import Code
@@ -56,6 +57,22 @@ def render_withdrawal(report: Report, at: datetime) -> bytes:
     """Takes back a version that went out under details since corrected. It holds no finding."""
     content = {"text": _narrative(WITHDRAWAL), "conclusion": WITHDRAWAL}
     return _bundle(report, Stage.WITHDRAWN, at, content)
+
+
+def with_servers_patient(bundle: bytes, system: str) -> bytes:
+    """The Bundle for the Patient whom the server knows by this system. It is never overwritten."""
+    content = json.loads(bundle)
+    [entry] = (each for each in content["entry"] if each["resource"]["resourceType"] == "Patient")
+    patient = entry["resource"]
+    if "identifier" in patient:
+        del patient["id"]
+        patient["identifier"][0]["system"] = system
+        parts = (system, patient["identifier"][0]["value"])
+        # A bare comma, for one, would search for either of two IDs.
+        token = "|".join(re.sub(r"[\\,$|]", r"\\\g<0>", part) for part in parts)
+        search = f"identifier={quote(token, safe='')}"
+        entry["request"] = {"method": "POST", "url": "Patient", "ifNoneExist": search}
+    return json.dumps(content, ensure_ascii=False).encode()
 
 
 def _bundle(report: Report, stage: Stage, at: datetime, content: Json) -> bytes:

@@ -8,15 +8,17 @@ from functools import partial
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from lobewise.forms import hl7
+from lobewise.forms import fhir, hl7
 from lobewise.forms.filing import filing_id
 from lobewise.report.model import Report
+from lobewise.volume.header import PatientStudy
 from lobewise_services.delivery.mllp import send_by_mllp
-from lobewise_services.delivery.transports import DeliveryError, UnreachableError
-from lobewise_services.settings import Hl7Destination, RecordDestination
+from lobewise_services.delivery.transports import DeliveryError, UnreachableError, send_by_fhir
+from lobewise_services.settings import FhirDestination, Hl7Destination, RecordDestination
 from lobewise_services.store.database import Store
 from lobewise_services.store.studies import find_version, read_report
 from lobewise_services.store.tables import Delivery, Study
+from lobewise_services.studies.details import real_id
 from lobewise_services.studies.forms import form_path
 
 
@@ -30,6 +32,8 @@ class Protocol:
 
 
 def protocol_of(destination: RecordDestination) -> Protocol:
+    if isinstance(destination, FhirDestination):
+        return Protocol("report.fhir.json", fhir.render_withdrawal, partial(send_fhir, destination))
     return Protocol("report.hl7", hl7.render_withdrawal, partial(send_hl7, destination))
 
 
@@ -37,6 +41,14 @@ def send_hl7(destination: Hl7Destination, message: bytes, _: Report) -> None:
     to = (destination.receiving_application, destination.receiving_facility)
     addressed = hl7.addressed(message, destination.sending_facility, to, destination.pdf)
     send_by_mllp(destination, addressed)
+
+
+def send_fhir(destination: FhirDestination, bundle: bytes, report: Report) -> None:
+    """A placeholder for an ID is never looked up, since it could match anyone."""
+    system = destination.patient_systems.get(report.patient.issuer or "")
+    if system and real_id(PatientStudy(patient_id=report.patient.id or "")):
+        bundle = fhir.with_servers_patient(bundle, system)
+    send_by_fhir(destination, bundle)
 
 
 def send_record(

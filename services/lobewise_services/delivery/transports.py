@@ -1,6 +1,7 @@
-"""One try at one destination: C-STORE, STOW-RS or a signed webhook."""
+"""One try at one destination: C-STORE, STOW-RS, a FHIR transaction or a signed webhook."""
 
 import hmac
+import json
 import socket
 import time
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,13 @@ from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 from pynetdicom import AE, evt
 from pynetdicom.status import code_to_category
 
-from lobewise_services.settings import DicomDestination, StowDestination, Trust, WebhookDestination
+from lobewise_services.settings import (
+    DicomDestination,
+    FhirDestination,
+    StowDestination,
+    Trust,
+    WebhookDestination,
+)
 from lobewise_services.tls import client_context
 
 DUPLICATE_SOP_INSTANCE = 0x0111  # PS3.7 annex C
@@ -113,14 +120,40 @@ def multipart(files: Sequence[Path]) -> tuple[dict[str, str], Iterator[bytes]]:
 
 def send_by_stow(destination: StowDestination, files: Sequence[Path]) -> None:
     headers, body = multipart(files)
-    if destination.authorization:
-        headers["Authorization"] = destination.authorization.get_secret_value()
-    answer = post(destination, headers, b"".join(body))
+    answer = post(destination, headers | authorization(destination), b"".join(body))
+    if answer.content and answer.headers.get("Content-Type", "").startswith("text/html"):
+        raise DeliveryError("the answer is a web page, as for signing in, and not from STOW-RS")
     # PS3.18 10.5.3: 202 stands for warnings as well as for failures of some instances.
     if answer.status_code == httpx.codes.ACCEPTED and "00081198" in answer.text:
         failed = answer.json().get("00081198", {}).get("Value")
         if failed:
             raise DeliveryError(f"{len(failed)} of {len(files)} objects were refused")
+
+
+def send_by_fhir(destination: FhirDestination, bundle: bytes) -> None:
+    """Only the server's word on every resource counts: a sign-in page also comes with a 200."""
+    headers = {
+        "Content-Type": "application/fhir+json; charset=utf-8",
+        "Accept": "application/fhir+json",
+        "Prefer": "return=minimal",
+    }
+    answer = post(destination, headers | authorization(destination), bundle)
+    sent = len(json.loads(bundle)["entry"])
+    try:
+        content = answer.json()
+        stored = sum(each["response"]["status"].startswith("2") for each in content["entry"])
+        is_response = content["type"] == "transaction-response"
+    except (ValueError, LookupError, TypeError, AttributeError):
+        is_response = False
+    if not is_response:
+        raise DeliveryError("the answer is no FHIR transaction response")
+    if stored != sent:
+        raise DeliveryError(f"only {stored} of {sent} resources were stored")
+
+
+def authorization(destination: StowDestination | FhirDestination) -> dict[str, str]:
+    secret = destination.authorization
+    return {"Authorization": secret.get_secret_value()} if secret else {}
 
 
 def send_by_webhook(destination: WebhookDestination, delivery_id: int, report: str) -> None:
@@ -138,7 +171,9 @@ def send_by_webhook(destination: WebhookDestination, delivery_id: int, report: s
 
 
 def post(
-    destination: StowDestination | WebhookDestination, headers: dict[str, str], body: bytes
+    destination: StowDestination | FhirDestination | WebhookDestination,
+    headers: dict[str, str],
+    body: bytes,
 ) -> httpx.Response:
     """Redirects and the environment's proxies are not followed: results go where configured."""
     try:
@@ -150,6 +185,8 @@ def post(
             verify=client_context(destination.tls or Trust()),
             trust_env=False,
         )
+    except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+        raise UnreachableError(f"no answer ({type(error).__name__})") from error
     except httpx.HTTPError as error:
         raise DeliveryError(f"no answer ({type(error).__name__})") from error
     if not answer.is_success:

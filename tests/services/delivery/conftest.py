@@ -1,20 +1,29 @@
 import pytest
 from sqlalchemy import update
 
-from lobewise.diagnosis.revision import supersede
 from lobewise_services.delivery.courier import deliver_due
 from lobewise_services.store.tables import Delivery, now
-from lobewise_services.studies.versions import publish_revision
-from tests.support.stores import QUIET_S, age, new_series, report_of, reported, rows
+from tests.support.stores import (
+    QUIET_S,
+    age,
+    changed,
+    new_series,
+    receive,
+    reissued,
+    reported,
+    rows,
+)
 
 
 class Sending:
     """One reported study, and one destination."""
 
-    def __init__(self, store) -> None:
+    def __init__(self, store, patient_id="1,2|3") -> None:
         self.store = store
-        series = new_series(PatientID="1,2|3", IssuerOfPatientID="North", AccessionNumber="A1")
-        self.uid = reported(store, series, forms=True)
+        self.series = new_series(
+            PatientID=patient_id, IssuerOfPatientID="North", AccessionNumber="A1"
+        )
+        self.uid = reported(store, self.series, forms=True)
         age(store, self.uid, QUIET_S)
 
     def deliver(self) -> Delivery:
@@ -24,13 +33,14 @@ class Sending:
         deliver_due(self.store, self.store.settings.destinations[0])
         return rows(self.store, Delivery, self.uid)[-1]
 
-    def correct(self, **details) -> None:
-        old = report_of(self.store, self.uid)
-        new = old.model_copy(update={"patient": old.patient.model_copy(update=details)})
-        new = supersede(new, old, "corrected")
-        publish_revision(self.store, self.uid, old.version, new, "corrected", "pacs")
+    def correct(self, **attributes) -> None:
+        """As a PACS does: the same images again, with new details."""
+        self.series = changed(self.series, **attributes)
+        receive(self.store, self.series)
+        reissued(self.store, self.uid)
+        age(self.store, self.uid, QUIET_S)
 
 
 @pytest.fixture
 def sending(make_store):
-    return lambda destination: Sending(make_store(destinations=[destination]))
+    return lambda destination, *more: Sending(make_store(destinations=[destination]), *more)

@@ -211,6 +211,9 @@ def test_stow_sends_every_form_and_minds_a_partial_failure(make_store, web):
     uid = settled(store)
     web.answer = (202, json.dumps({"00081198": {"vr": "SQ", "Value": [{}]}}).encode())
     assert deliver(store, uid)[0].error == "1 of 3 objects were refused"
+    web.answer = (200, b"<html>Sign in</html>")
+    make_due(store)
+    assert "a web page" in deliver(store, uid)[0].error
     web.answer = (202, b"{}")
     make_due(store)
     assert states(store, uid) == ["delivered"]

@@ -54,7 +54,7 @@ def test_a_result_under_the_wrong_patient_is_withdrawn_once(sending, ris):
     study = sending(ris.destination | {"pdf": False})
     sign_report(study.store, study.uid)
     study.deliver()
-    for details in ({"name": "Spelled^Anew"}, {"id": "right"}):
+    for details in ({"PatientName": "Spelled^Anew"}, {"PatientID": "right"}):
         study.correct(**details)
         study.deliver()
     sign_report(study.store, study.uid)
@@ -71,7 +71,7 @@ def test_a_refused_withdrawal_does_not_keep_the_right_patient_waiting(sending, r
         ris.answer = lambda _: b""
     study.deliver()
     ris.answer = lambda m: framed(str(m.create_ack("AE" if field(m, "OBX", 11) == "W" else "AA")))
-    study.correct(id="right")
+    study.correct(PatientID="right")
     delivery = study.deliver()
     assert told(ris)[1:] == ["1,2|3 CW", "right PP"]
     assert delivery.state == ("pending" if arrived else "delivered")
