@@ -9,6 +9,7 @@ for pair in dsrdump:dcmtk dciodvfy:dicom3tools redis-server:redis-server initdb:
     docker-compose:docker-compose openssl:openssl gcc:gcc; do
     command -v "${pair%:*}" >/dev/null || missing="$missing ${pair#*:}"
 done
+[ -e /usr/share/orthanc/plugins/libOrthancDicomWeb.so ] || missing="$missing orthanc-dicomweb"
 [ -n "$missing" ] || exit 0
 
 if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then

@@ -1,9 +1,6 @@
 """A back-fill at the terminal: its input, its progress and its summary."""
 
-import logging
-import os
 import re
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,6 +13,7 @@ from charset_normalizer import from_path
 
 from lobewise.errors import DeclinedError
 from lobewise.fitting.sheet import read_sheet, text
+from lobewise.report.signs import letters
 from lobewise_services.fetching.archive import FetchError, Found
 from lobewise_services.fetching.backfill import Result, backfill_study, find_by_accession, find_on
 from lobewise_services.fetching.studies import NoRoomError
@@ -50,6 +48,8 @@ def read_accessions(path: Path) -> list[str]:
             break
     else:
         cells = [line.strip(' \t,;"') for line in str(from_path(path).best() or "").splitlines()]
+        top = [at for at, cell in enumerate(cells) if letters(cell) in map(letters, HEADINGS)]
+        cells = cells[top[0] + 1 :] if top else cells
         if any(re.search(r"[,;\t|]", cell) for cell in cells):
             raise DeclinedError(f'{path.name} has several columns, and none is "Accession number"')
     if not any(cells):
@@ -68,9 +68,6 @@ class Backfill:
 
     def run(self, asked: Sequence[date] | Sequence[str]) -> bool:
         """Whether everything that was asked for is here."""
-        os.umask(0o077)
-        logging.disable()  # Libraries quote patients' details, and each failure is printed below.
-        warnings.simplefilter("ignore")
         self._check_service()
         steps = list(dict.fromkeys(x.strip() if isinstance(x, str) else x for x in asked))
         if odd := [x for x in steps if isinstance(x, str) and not re.fullmatch(r"[^*?\\]+", x)]:

@@ -54,6 +54,12 @@ groups:
         annotations:
           summary: A result never reached {{ $labels.destination }}. The queue page can replay it.
 
+      - alert: LobewiseImagesHeld
+        expr: max(lobewise_held_studies) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Another patient's images are held apart. The queue page can settle that.
+
       - alert: LobewiseDiskLow
         expr: min(lobewise_disk_free_bytes - lobewise_disk_reserve_bytes) < 10 * 2^30
         for: 10m

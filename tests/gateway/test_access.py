@@ -21,7 +21,17 @@ from tests.support.gateway import TOKEN, Gateway, path, reported
 from tests.support.peers import make_certificate
 
 STUDY = "/api/v1/studies/{study_uid}"
-READER_ONLY = {"signs", "clinical", "lesions", "outcome", "verify"}
+READER_ONLY = {
+    "signs",
+    "clinical",
+    "lesions",
+    "outcome",
+    "verify",
+    "unconfirmed",
+    "comparison",
+    "{prior_uid}",
+    "impression",
+}
 
 
 def operations(gateway) -> list[tuple[str, str]]:
@@ -30,7 +40,8 @@ def operations(gateway) -> list[tuple[str, str]]:
 
 
 def ask(client, method: str, route: str, uid="1.2.3", delivery_id=10**9) -> httpx.Response:
-    address = route.format(study_uid=uid, delivery_id=delivery_id, plane="axial", index=0)
+    others = {"plane": "axial", "index": 0, "details_id": 1, "prior_uid": "1.2"}
+    address = route.format(study_uid=uid, delivery_id=delivery_id, **others)
     return client.request(method, address, params={"x": 0, "y": 0, "z": 0}, json={"outcome": "x"})
 
 
@@ -38,7 +49,10 @@ def roles_for(method: str, route: str) -> set[str]:
     last = route.rsplit("/", 1)[1]
     if last in READER_ONLY:
         return {"reader"}
-    if last in ("retry", "queue", "audit", "replay") or (method, route) == ("DELETE", STUDY):
+    if last in ("retry", "queue", "audit", "replay", "{details_id}") or (method, route) == (
+        "DELETE",
+        STUDY,
+    ):
         return {"operator"}
     if route.startswith("/dicomweb"):
         return {"sender", "operator"}

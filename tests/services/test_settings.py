@@ -6,6 +6,8 @@ from lobewise.errors import DeclinedError
 from lobewise_services.settings import Settings, load_settings
 from tests.support.environment import ROOT
 
+NORTH_CALLER = '[[callers]]\nae_title = "PACS"\naddress = "192.0.2.1"\nsite = "north"'
+
 
 @pytest.fixture
 def configure(tmp_path, monkeypatch):
@@ -41,7 +43,7 @@ HOOK = '[[destinations]]\nkind = "webhook"\nname = "a"\nurl = "http://127.0.0.1"
         ("quiet_s = ", "line 1"),
         ('ae_title = "A TITLE THAT IS TOO LONG"', "ae_title"),
         (HOOK + 'site = "*"\nsecret = "hunter2"', "secret"),
-        (HOOK + 'secret = "hunter2 hunter2 hunter2"', "site"),
+        (HOOK + 'secret = "hunter2 hunter2 hunter2"\n' + NORTH_CALLER, "needs a site"),
         ((HOOK + 'site = "*"\nsecret = "hunter2 hunter2 hunter2"\n') * 2, "same name"),
         ('[[callers]]\nae_title = "PACS"\naddress = "pacs"', "callers.0.address"),
         (f'dicom_tls_client_ca_file = "{__file__}"', "dicom_tls_cert_file"),

@@ -1,4 +1,4 @@
-"""Real Redis, PostgreSQL and Orthanc, each on a free loopback port and in a folder of its own."""
+"""Real Redis, PostgreSQL and archives, each on a free loopback port and in a folder of its own."""
 
 import json
 import os
@@ -12,8 +12,10 @@ from typing import Self
 
 import httpx
 import psycopg
+import pytest
 import redis
 
+from tests.support.dicom import encode, save
 from tests.support.environment import free_port, program, wait_until
 
 
@@ -152,3 +154,39 @@ class Orthanc(Server):
 
     def is_up(self) -> bool:
         return is_listening(self.http_port)
+
+    def add(self, datasets) -> None:
+        for dataset in datasets:
+            self.http.post("/instances", content=encode(dataset)).raise_for_status()
+
+
+def dicomweb_plugin() -> str:
+    """Without it a test is skipped, but fails in CI."""
+    plugin = "/usr/share/orthanc/plugins/libOrthancDicomWeb.so"
+    if not Path(plugin).exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("orthanc-dicomweb is not installed")
+    return plugin
+
+
+class Dcmqrscp(Server):
+    """DCMTK's archive. It knows one node, LOBEWISE, at `our_port`."""
+
+    ae_title = "DCMTK"
+
+    def __init__(self, our_port: int) -> None:
+        self.executable = program("dcmqrscp")
+        super().__init__()
+        (self.folder / "storage").mkdir()
+        (self.folder / "config").write_text(
+            f"NetworkTCPPort = {self.port}\nMaxPDUSize = 16384\nMaxAssociations = 16\n"
+            f"HostTable BEGIN\nlobewise = (LOBEWISE, 127.0.0.1, {our_port})\nHostTable END\n"
+            "VendorTable BEGIN\nVendorTable END\n"
+            f"AETable BEGIN\n{self.ae_title} {self.folder}/storage RW (99, 99mb) ANY\nAETable END\n"
+        )
+
+    def command(self) -> list:
+        return [self.executable, "--disable-host-lookup", "-c", "config"]
+
+    def add(self, datasets) -> None:
+        storage = self.folder / "storage"
+        subprocess.run([program("dcmqridx"), storage, *save(datasets, storage)], check=True)

@@ -4,6 +4,7 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
+from warnings import catch_warnings
 
 import typer
 
@@ -51,7 +52,8 @@ def fetch(
     end = last.date() if last else datetime.now().astimezone().date()
     if first and first.date() > end:
         raise DeclinedError(f"--from is after {end}")
-    with closing(open_existing_store(data_dir)) as store:
+    # Libraries' warnings quote patients' details, and each failure is printed anyway.
+    with closing(open_existing_store(data_dir)) as store, catch_warnings(action="ignore"):
         job = Backfill(store, choose_source(store, source), deliver, dry_run)
         whole = job.run(list(days(first.date(), end)) if first else numbers)
     raise typer.Exit(0 if whole else 1)

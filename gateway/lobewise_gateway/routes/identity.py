@@ -31,6 +31,7 @@ from lobewise_services.studies.identity import other_details
 from lobewise_services.studies.outbox import sent_under_former_details
 from lobewise_services.studies.patients import decisions
 from lobewise_services.studies.priors import earlier_studies, is_outdated
+from lobewise_services.studies.reissue import IMPRESSION
 from lobewise_services.studies.revisions import decide_prior, update_comparison
 
 router = APIRouter(tags=["identity"], responses=documented(404))
@@ -103,6 +104,7 @@ class Prior(Schema):
 
 class Unconfirmed(Schema):
     clinical: dict[str, bool | float | str]
+    impression: str | None
     outcome: str | None
     wording: list[str] = Field(description="As the page shows them. Not for programs to parse.")
 
@@ -151,11 +153,14 @@ def priors(session: Session, study: Study) -> list[Prior]:
 
 
 def unconfirmed(study: Study) -> Unconfirmed | None:
-    clinical, outcome = study.unconfirmed_clinical or {}, study.unconfirmed_outcome
+    clinical, outcome = dict(study.unconfirmed_clinical or {}), study.unconfirmed_outcome
+    impression = clinical.pop(IMPRESSION, None)
     said = [f"{label(name)}: {value_words(name, value)}" for name, value in clinical.items()]
+    said += [f"Impression: {impression}"] if impression else []
     said += [f"Outcome: {outcome}"] if outcome else []
-    waiting = said and not study.amendment  # The clinical values join with the new version.
-    return Unconfirmed(clinical=clinical, outcome=outcome, wording=said) if waiting else None
+    if not said or study.amendment:  # The clinical values join with the new version.
+        return None
+    return Unconfirmed(clinical=clinical, impression=impression, outcome=outcome, wording=said)
 
 
 @router.get("/api/v1/studies/{study_uid}/identity")

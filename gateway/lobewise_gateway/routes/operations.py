@@ -55,6 +55,7 @@ class Queue(Schema):
     waiting: list[StudySummary] = Field(description=f"The first {LISTED} that are pending.")
     failures: list[StudySummary] = Field(description=f"The newest {LISTED}.")
     conflicts: list[Conflict] = Field(description=f"Images held apart: the first {LISTED}.")
+    failing_sources: dict[str, int] = Field(description="Studies that wait for a prior, by source.")
     stuck_deliveries: list[StuckDelivery] = Field(description="Failed, or being tried again.")
 
     @computed_field(description="As the page shows it. Not for programs to parse.")  # type: ignore[prop-decorator]
@@ -130,6 +131,9 @@ def get_queue(shared: Shared, caller: Operator) -> Queue:
             waiting=[StudySummary.from_study(study) for study in session.scalars(waiting)],
             failures=[StudySummary.from_study(study) for study in session.scalars(failed)],
             conflicts=conflicts(shared.store, session, site, LISTED),
+            failing_sources=queue.failing_sources(
+                session, [x.name for x in settings.sources], site
+            ),
             stuck_deliveries=stuck_deliveries(session, site),
         )
     shared.audit.saw(caller, "saw the queue", [(None, site)])

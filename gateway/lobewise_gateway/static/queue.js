@@ -32,13 +32,14 @@ function tiles(queue) {
   ];
 }
 
-function health({ processes, conflicts }) {
+function health({ processes, conflicts, failing_sources: sources }) {
   const running = (role) => processes.some((each) => each.role === role && each.alive);
   const faults = [
     !processes.some((each) => each.consuming) && "No worker is consuming",
     !running("scheduler") && "No scheduler",
     !running("listener") && "No listener",
     conflicts.length > 0 && "Images are held apart",
+    ...Object.keys(sources).map((name) => `Priors cannot be fetched from ${name}`),
   ].filter(Boolean);
   return faults.length ? faults.map((fault) => pill("failed", fault)) : pill("verified", "All running");
 }

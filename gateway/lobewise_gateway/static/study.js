@@ -103,7 +103,8 @@ async function sign() {
 
 const erase = action(async () => {
   const text = "Its images, reports and pending deliveries will be gone for good. The audit trail stays.";
-  if (await ask(`Erase the study of ${study.wording.patient}?`, [text], "Erase", "danger")) {
+  const held = study.held && "So will the other patient's images that are held under it. Settle those first to keep them.";
+  if (await ask(`Erase the study of ${study.wording.patient}?`, [text, held], "Erase", "danger")) {
     const response = await call("DELETE", ADDRESS);
     if (response.status === 200) {
       const { quoted_by: signed } = await response.json();

@@ -53,6 +53,8 @@ class DimseArchive:
                 self._associate(GET, transfer) as association,
             ):
                 ends = [last_of(association.send_c_get(each, GET)) for each in wanted]
+            if problem := transfer.passing_refusal():
+                raise FetchError(f"the study could not be stored: {problem}")
         self._check(ends)
 
     def _check(self, ends: list[int | None]) -> None:

@@ -17,7 +17,7 @@ from lobewise_services.fetching.studies import (
 )
 from lobewise_services.settings import Source
 from lobewise_services.store.database import Store
-from lobewise_services.store.journal import count, record
+from lobewise_services.store.journal import record
 from lobewise_services.store.studies import find_version, lock_study, read_report
 from lobewise_services.store.tables import PENDING, PriorSearch, Study, now
 from lobewise_services.studies.details import Likeness, details_of, likeness, real_id
@@ -71,7 +71,7 @@ def step(store: Store, source: Source, search: PriorSearch, study: Study) -> Non
             continue
         if missing or (prior and prior.status in PENDING):
             wait = timedelta(seconds=ANALYSIS_WAIT_S)
-            save(store, search, candidates=" ".join(uids[place:]), due_at=now() + wait)
+            save(store, search, candidates=" ".join(uids[place:]), failures=0, due_at=now() + wait)
             return
     finish(store, search, f"{source.name} has no {'further ' * bool(uids)}earlier chest CT.")
 
@@ -124,7 +124,6 @@ def finish(store: Store, search: PriorSearch, detail: str | None) -> None:
 def put_off(store: Store, search: PriorSearch, why: str) -> None:
     problem = f"An earlier study could not be fetched from {search.source}: {why}."
     with store.write() as session:
-        count(session, "fetch_failures")
         if (study := lock_study(session, search.study_id)) and not search.failures:
             record(session, study, "fetch_failed", f"{problem} It will be tried again.")
     if search.failures + 1 >= MOST_FAILURES:

@@ -11,7 +11,6 @@ from lobewise_services.fetching.dimse import DimseArchive
 from lobewise_services.fetching.web import WebArchive
 from lobewise_services.settings import DicomSource, Source
 from lobewise_services.store.database import MEGABYTE, Store
-from lobewise_services.store.journal import count
 from lobewise_services.store.tables import AuditEntry, Fetch, Study, now
 
 RESERVES_KEPT = 5  # Fetching stops well before new studies would be refused.
@@ -64,5 +63,4 @@ def fetch_study(store: Store, source: Source, uid: str, deliver: bool = False) -
         if stored(session, uid) is None:  # It stays expected: some archives answer, then send.
             return False
         session.execute(delete(Fetch).filter_by(study_uid=uid))
-        count(session, "studies_fetched")
     return True

@@ -1,6 +1,6 @@
 """An archive by QIDO-RS and WADO-RS (PS3.18 10.6 and 10.4)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import httpx
@@ -10,7 +10,7 @@ from python_multipart.multipart import parse_options_header
 
 from lobewise_services.fetching.archive import MOST_MATCHES, RETURNED, FetchError, Found
 from lobewise_services.intake.multipart import Unpacker
-from lobewise_services.intake.refusals import TRY_AGAIN, Refusal
+from lobewise_services.intake.refusals import Refusal
 from lobewise_services.intake.transfer import Transfer
 from lobewise_services.settings import Trust, WebSource
 from lobewise_services.store.database import Store
@@ -30,7 +30,8 @@ class WebArchive:
     def find(self, keys: dict[str, str]) -> list[Found]:
         """Page by page until nothing new comes, since an archive may give fewer than asked."""
         found: dict[str, Found] = {}
-        query = keys | {"includefield": ",".join(RETURNED), "limit": str(PAGE)}
+        # One parameter for each field, since some servers do not decode an escaped comma.
+        query = {**keys, "includefield": RETURNED, "limit": str(PAGE)}
         with self._client() as client:
             while len(found) <= MOST_MATCHES:
                 matches = search(client, "studies", query | {"offset": str(len(found))})
@@ -71,7 +72,7 @@ class WebArchive:
             raise FetchError(f"no answer ({type(error).__name__})") from None
 
 
-def search(client: httpx.Client, route: str, query: dict[str, str]) -> list[Dataset]:
+def search(client: httpx.Client, route: str, query: Mapping[str, Sequence[str]]) -> list[Dataset]:
     headers = {"Accept": "application/dicom+json"}
     answer = client.get(route, params=query, headers=headers).raise_for_status()
     try:
@@ -97,9 +98,8 @@ def download(client: httpx.Client, route: str, accept: str, transfer: Transfer, 
                 unpacker.discard()
         except FormParserError:
             raise FetchError("its answer is not well-formed multipart") from None
-    refused = unpacker.results.refused
-    if passing := next((each for each in refused if each.refusal in TRY_AGAIN), None):
-        raise FetchError(f"the study could not be stored: {passing}")
+    if problem := transfer.passing_refusal():
+        raise FetchError(f"the study could not be stored: {problem}")
     if not unpacker.whole:
         raise FetchError("its answer was cut off")
-    return all(each.refusal is not Refusal.TRANSFER_SYNTAX for each in refused)
+    return all(each.refusal is not Refusal.TRANSFER_SYNTAX for each in unpacker.results.refused)

@@ -24,7 +24,7 @@ from lobewise.volume.elements import Buffer
 from lobewise.volume.header import PatientStudy
 from lobewise_services.intake.admission import Admitted, admit, note_arrival
 from lobewise_services.intake.negotiation import transfer_syntaxes_for
-from lobewise_services.intake.refusals import Refusal, RefusedError
+from lobewise_services.intake.refusals import TRY_AGAIN, Refusal, RefusedError
 from lobewise_services.intake.spool import SpooledFile, new_buffer
 from lobewise_services.store.database import MEGABYTE, Store
 from lobewise_services.store.files import (
@@ -143,6 +143,11 @@ class Transfer:
             tags.sop_class_uid,
             tags.sop_instance_uid,
         )
+
+    def passing_refusal(self) -> str | None:
+        """Why some instance was refused that would be taken at another try, if one was."""
+        passing = (each for each in TRY_AGAIN if self._refusals[each])
+        return next((each.name.lower().replace("_", " ") for each in passing), None)
 
     def _count_refusal(self, refused: RefusedError) -> None:
         if not self._refusals[refused.refusal]:

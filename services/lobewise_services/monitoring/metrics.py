@@ -57,6 +57,7 @@ class ServiceCollector(Collector):
                 *_studies(session),
                 *_processes(session),
                 *_deliveries(session, [each.name for each in settings.destinations]),
+                _sources(session, [each.name for each in settings.sources]),
                 *_totals(session),
             ]
         yield from found
@@ -84,6 +85,13 @@ def _studies(session: Session) -> Iterator[Metric]:
     yield _gauges("studies", "Studies by state.", "status", {(s,): n for s, n in counts.items()})
     wait_s = queue.oldest_wait_s(session)
     yield _gauge("oldest_wait_seconds", "How long the oldest queued study has waited.", wait_s)
+    yield _gauge("held_studies", "Studies with images held apart.", queue.held_studies(session))
+
+
+def _sources(session: Session, configured: list[str]) -> Metric:
+    failing = queue.failing_sources(session, configured, site=None)
+    values = {(name,): failing.get(name, 0) for name in configured}
+    return _gauges("failing_fetches", "Studies whose prior could not be fetched.", "source", values)
 
 
 def _processes(session: Session) -> Iterator[Metric]:

@@ -15,7 +15,10 @@ from lobewise_services.store.tables import (
     Delivery,
     DeliveryState,
     Heartbeat,
+    OtherDetails,
+    PriorSearch,
     ReportVersion,
+    Standing,
     Status,
     Study,
     now,
@@ -70,6 +73,18 @@ def oldest_wait_s(session: Session, site: str | None = None) -> float:
     """How long the study that was queued first has waited. Fetched ones are meant to wait."""
     query = select(func.min(Study.queued_at)).where(Study.status == Status.QUEUED, ~Study.fetched)
     return _age_s(session.scalar(query.where(at_site(Study.site, site))))
+
+
+def held_studies(session: Session) -> int:
+    held = select(func.count(OtherDetails.study_id.distinct()))
+    return session.scalars(held.where(OtherDetails.standing == Standing.HELD)).one()
+
+
+def failing_sources(session: Session, configured: list[str], site: str | None) -> dict[str, int]:
+    """For each source that has failed, how many studies still wait for their prior from it."""
+    query = select(PriorSearch.source, func.count()).join(Study).where(at_site(Study.site, site))
+    failed = query.where(PriorSearch.failures > 0, PriorSearch.source.in_(configured))
+    return dict(session.execute(failed.group_by(PriorSearch.source)).all())
 
 
 def throughput(session: Session, site: str | None = None) -> list[Hour]:

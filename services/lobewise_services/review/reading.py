@@ -18,6 +18,7 @@ from lobewise_services.store.studies import find_study, find_version
 from lobewise_services.store.tables import now
 from lobewise_services.studies.forms import form_path
 from lobewise_services.studies.priors import OUTDATED, refresh_comparison
+from lobewise_services.studies.reissue import IMPRESSION
 from lobewise_services.studies.revisions import publish_revision, require_signable
 from lobewise_services.studies.versions import require_version
 
@@ -121,9 +122,14 @@ def settle_unconfirmed(
     if not (seen.unconfirmed_clinical or seen.unconfirmed_outcome):
         raise ConflictError("no values wait for confirmation")
     if keep:
-        waiting = (seen.unconfirmed_clinical or {}).items()
-        clinical = {name: value for name, value in waiting if name not in report.reader.clinical}
-        record_answers(store, models, uid, report.version, actor, clinical=clinical)
+        waiting = dict(seen.unconfirmed_clinical or {})
+        impression = waiting.pop(IMPRESSION, None)
+        kept = {
+            "clinical": waiting | report.reader.clinical,
+            "impression": report.reader.impression or impression,
+        }
+        reader, cause = report.reader.model_copy(update=kept), "values confirmed by a reader"
+        _publish(store, models, uid, report, reader, report.version, cause, actor)
     with store.write() as session:
         study = find_study(session, uid, lock=True)
         if study.amendment or study.details_version != seen.details_version:

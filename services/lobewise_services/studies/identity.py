@@ -16,7 +16,7 @@ from lobewise.errors import DeclinedError
 from lobewise.forms.evidence import Evidence
 from lobewise.volume.header import PatientStudy, read_header
 from lobewise_services.store.files import StudyFolder, digest_of, link_new, name_for
-from lobewise_services.store.journal import count, record
+from lobewise_services.store.journal import record
 from lobewise_services.store.studies import find_version
 from lobewise_services.store.tables import (
     Amendment,
@@ -71,12 +71,12 @@ def judge(session: Session, folder: StudyFolder, study: Study, copy: Copy, known
             return Fate.JOINS
         if was_reported(session, folder, study, copy):
             return Fate.STRAGGLES
-    known = known or was_reported(session, folder, study, copy)
+    stored, known = known, known or was_reported(session, folder, study, copy)
     others = [x for x in other_details(session, study) if x.standing is not Standing.HELD]
     if seen := next((x for x in others if not news(copy.details, PatientStudy(**x.details))), None):
         if known and seen.standing is Standing.FORMER:
             note_stale_copy(session, study, seen, copy.sender)
-        if known or fits or seen.standing is Standing.ALIAS:
+        if stored or fits or seen.standing is Standing.ALIAS:
             return Fate.JOINS
         # The patient who was picked by mistake may yet be scanned under this study UID.
         if session.get(Series, (study.id, tags.series_uid)) or not tags.is_ct:
@@ -156,7 +156,6 @@ def correct(
     moved = is_another_record(details, old)
     changed = ", ".join(news(details, old))
     record(session, study, "corrected", f"Corrected by {sender}: {changed or 'the details'}.")
-    count(session, "corrections")
     remember(session, study, old, sender, Standing.FORMER)
     if moved:  # Nothing of one patient may fill in for another.
         blank = {field: "" for field, _ in old if not field.startswith("study_")}

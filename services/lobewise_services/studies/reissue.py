@@ -23,6 +23,7 @@ from lobewise_services.studies.states import Trigger, advance
 from lobewise_services.studies.versions import add_version, revision_of
 
 CORRECTED = "the patient's details were corrected"
+IMPRESSION = "impression"  # It may tell the patient's history, so it waits with their values.
 WARNING = "The patient's details were corrected after an earlier version."
 
 
@@ -91,8 +92,9 @@ def carry_over(
         return report, reader
     if study.amendment is Amendment.PATIENT:
         given = {name: value for name, value in reader.clinical.items() if value is not None}
+        given |= {IMPRESSION: reader.impression} if reader.impression else {}
         study.unconfirmed_clinical = (study.unconfirmed_clinical or {}) | given or None
-        reader = reader.model_copy(update={"clinical": {}})
+        reader = reader.model_copy(update={"clinical": {}, "impression": None})
         plan_prior_searches(session, store.settings, study)
     if sent := sent_under_former_details(session, study):
         record(session, study, "sent_before_correction", sent)

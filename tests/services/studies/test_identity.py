@@ -99,11 +99,13 @@ def test_values_from_the_former_patient_id_wait_for_a_reader(store, keep):
     series = new_series(**ANN)
     uid = reported(store, series, forms=True)
     give_values(store, uid)
+    reading.record_impression(store, diagnosis_models(), uid, None, "reader", "Her lymphoma.")
     for patient in (BOB, BOB | {"PatientID": "B3"}):
         receive(store, changed(series, **patient))
-        reissued(store, uid)
+        assert reissued(store, uid).impression is None
     reading.settle_unconfirmed(store, diagnosis_models(), uid, None, "reader", keep)
     assert report_of(store, uid).reader.clinical == ({"fever": True} if keep else {})
+    assert report_of(store, uid).impression == ("Her lymphoma." if keep else None)
     assert study(store, uid).outcome == ("COVID-19" if keep else None)
     with pytest.raises(ConflictError, match="no values wait"):
         reading.settle_unconfirmed(store, diagnosis_models(), uid, None, "reader", True)
