@@ -34,7 +34,8 @@ def service(tmp_path_factory, orthanc):
     address = {"ae_title": orthanc.ae_title, "host": "127.0.0.1", "port": orthanc.port}
     destination = {"kind": "dicom", "name": "orthanc", "site": orthanc.ae_title, **address}
     folder = tmp_path_factory.mktemp("serve")
-    with Service(folder, quiet_s=3, log_level="DEBUG", destinations=[destination]) as running:
+    peers = {"destinations": [destination], "sources": [destination]}
+    with Service(folder, quiet_s=3, log_level="DEBUG", **peers) as running:
         yield running
 
 
@@ -77,6 +78,31 @@ def test_orthanc_forwards_a_study_and_gets_the_sr_seg_and_pdf_back(service, orth
     orthanc.http.post("/modalities/lobewise/store", json=[study]).raise_for_status()
     settled = service.wait_for(uid, "reported")
     assert (settled["version"], len(settled["series"]), len(settled["deliveries"])) == (1, 7, 1)
+
+
+def test_the_prior_is_fetched_and_a_correction_reaches_the_pacs(service, orthanc):
+    node = ["LOBEWISE", "127.0.0.1", service.dicom_port]
+    orthanc.http.put("/modalities/lobewise", json=node).raise_for_status()
+    prior, slices = (chest(0, PatientID="ID-4711", StudyDate=f"2023010{day}") for day in (1, 9))
+    orthanc.add(prior)
+    uid = slices[0].StudyInstanceUID
+    send(service.dicom_port, slices, ae_title=orthanc.ae_title)
+    assert service.report(uid, 2)["change"]["days"] == 8
+    fetched = service.study(prior[0].StudyInstanceUID)
+    assert (fetched["fetched"], fetched["deliveries"]) == (True, [])
+    again = run(service, "fetch", "--from", "2023-01-01", "--to", "2023-01-02")
+    assert (again.returncode, again.stdout) == (0, "Studies already here: 1.\n")
+
+    wait_until(lambda: service.study(uid)["deliveries"][-1]["state"] == "delivered")
+    for each in slices:
+        each.PatientID = "RIGHT"
+    assert set(send(service.dicom_port, slices, ae_title=orthanc.ae_title)) == {0}
+    report = service.report(uid, 3)
+    assert (report["patient"]["id"], report["change"]) == ("RIGHT", None)
+    assert "2 to orthanc" in report["warnings"][-1]
+    wait_until(lambda: service.study(uid)["deliveries"][-1]["state"] == "delivered")
+    query = {"Level": "Series", "Query": {"PatientID": "RIGHT"}}
+    assert len(orthanc.http.post("/tools/find", json=query).json()) == 3
 
 
 def test_a_readers_mask_is_measured_and_outlasts_late_slices(service, tmp_path):

@@ -1,7 +1,9 @@
 """An archive by QIDO-RS and WADO-RS (PS3.18 10.6 and 10.4)."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from urllib.parse import quote, urlencode
 
 import httpx
 from pydicom import Dataset
@@ -28,9 +30,13 @@ class WebArchive:
         self.store, self.source = store, source
 
     def find(self, keys: dict[str, str]) -> list[Found]:
+        """Some servers, such as Orthanc 1.10, decode no escape. They are asked with wildcards."""
+        loose = {name: re.sub(r"[^\w.~-]", "?", text, flags=re.A) for name, text in keys.items()}
+        return self._find(keys) or (self._find(loose) if loose != keys else [])
+
+    def _find(self, keys: dict[str, str]) -> list[Found]:
         """Page by page until nothing new comes, since an archive may give fewer than asked."""
         found: dict[str, Found] = {}
-        # One parameter for each field, since some servers do not decode an escaped comma.
         query = {**keys, "includefield": RETURNED, "limit": str(PAGE)}
         with self._client() as client:
             while len(found) <= MOST_MATCHES:
@@ -74,7 +80,10 @@ class WebArchive:
 
 def search(client: httpx.Client, route: str, query: Mapping[str, Sequence[str]]) -> list[Dataset]:
     headers = {"Accept": "application/dicom+json"}
-    answer = client.get(route, params=query, headers=headers).raise_for_status()
+    encoded = urlencode(query, doseq=True, safe="?", quote_via=quote)
+    answer = client.get(
+        f"{route}?{encoded}" if query else route, headers=headers
+    ).raise_for_status()
     try:
         return [Dataset.from_json(each) for each in (answer.json() if answer.content else ())]
     except (ValueError, TypeError, KeyError, AttributeError):
