@@ -12,6 +12,7 @@ PRIVATE_SCHEME = "99LOBEWISE"
 CT_CHEST = Code("24627-2", "LN", "CT Chest")
 IMAGING_REPORT = Code("18748-4", "LN", "Diagnostic Imaging Report")
 QUALITATIVE_EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
+SUMMARY = Code("55112-7", "LN", "Summary")
 DERIVED = Code("126011", "DCM", "Derived Imaging Measurements")
 STUDY = Code("113014", "DCM", "Study")
 COMMENT = Code("121106", "DCM", "Comment")

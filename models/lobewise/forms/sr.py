@@ -32,7 +32,7 @@ from lobewise.report.anatomy import Lesion, Lobe, Pleura
 from lobewise.report.model import Report
 from lobewise.report.scores import SCORE_TITLES, Score
 from lobewise.report.segments import Segment, segments
-from lobewise.report.signs import Sign, Value
+from lobewise.report.signs import Sign, SignSource, Value
 from lobewise.volume.header import PRODUCT_NAME
 from lobewise.volume.source import SourceSeries
 
@@ -112,7 +112,7 @@ def _measurement_report(report: Report, source: SourceSeries, seg: SegReference)
     device = sr.DeviceObserverIdentifyingAttributes(
         uid=derive_uid("device", PRODUCT_NAME), name=PRODUCT_NAME, model_name=PRODUCT_NAME
     )
-    signs = [_sign(name, sign) for name, sign in report.signs.items() if sign.value is not None]
+    signs = _signs(report)
     clinical = [
         _evaluation(*pair) for pair in report.reader.clinical.items() if pair[1] is not None
     ]
@@ -142,6 +142,7 @@ def _measurement_report(report: Report, source: SourceSeries, seg: SegReference)
     # highdicom's default would have viewers run a container's items together as one sentence.
     for container in (root, root.ContentSequence[-1], *(group[0] for group in (*table, *others))):
         container.ContinuityOfContent = "SEPARATE"
+    root.ContentSequence.insert(-1, _container(codes.SUMMARY, _summary(report)))
     root.ContentSequence.append(_container(codes.DERIVED, (group[0] for group in others)))
     root.ContentSequence.append(_container(codes.QUALITATIVE_EVALUATIONS, _remarks(report)))
     return root
@@ -166,9 +167,16 @@ def _container(concept: Code, items: Iterable[sr.ContentItem]) -> sr.ContainerCo
     return container
 
 
-def _remarks(report: Report) -> Iterator[sr.ContentItem]:
-    yield from _texts("impression", "Impression", report.impression)
+def _summary(report: Report) -> Iterator[sr.ContentItem]:
+    """What a viewer that shows the tree as text must have on its first screen."""
+    status = f"{report.status.capitalize()}. {wording.signing_words(report)}."
+    yield from _texts("status", "Status", status)
+    yield from _texts("impression", "Impression", *wording.impression_lines(report))
     yield from _texts("findings", "Findings", report.findings_text)
+    yield from _texts("caution", "Caution", *wording.cautions(report), report.not_assessed)
+
+
+def _remarks(report: Report) -> Iterator[sr.ContentItem]:
     yield from _texts("conclusion", "Reader's conclusion", wording.conclusion_words(report))
     yield from _texts("predecessor", "Replaces", wording.replacement_words(report))
     if report.change:
@@ -277,6 +285,16 @@ def _evaluation(name: str, value: Value) -> sr.ContentItem:
     else:
         evaluation = sr.TextContentItem(concept, words, _CONTAINS)
     return evaluation
+
+
+def _signs(report: Report) -> list[sr.ContentItem]:
+    """Viewers such as OHIF hide an item's modifiers, so the suggestions are also named first."""
+    known = {name: sign for name, sign in report.signs.items() if sign.value is not None}
+    guessed = [wording.label(n) for n, sign in known.items() if sign.source is SignSource.SUGGESTED]
+    return [
+        *_texts("suggested", "Only suggested, and not confirmed", "; ".join(guessed)),
+        *(_sign(name, sign) for name, sign in known.items()),
+    ]
 
 
 def _sign(name: str, sign: Sign) -> sr.ContentItem:

@@ -69,6 +69,11 @@ def test_highdicom_reads_a_group_for_each_segment(make_case):
     }
     assert signs["Ground glass opacity"] == "Present"
     assert "Pleural effusion" not in signs, "unknown is not absent"
+    suggested = others["CT signs"][0].ContentSequence[2].TextValue
+    assert "Halo sign" in suggested
+    assert "Bilateral" not in suggested
+    containers = [i.name.meaning for i in document.ContentSequence if i.ValueType == "CONTAINER"]
+    assert containers[:2] == ["Summary", "Imaging Measurements"]
 
 
 @pytest.mark.parametrize("burden", [0, 1.0])
