@@ -38,7 +38,7 @@ _STAND_IN = (
     r"anon\w*|unk|unknown|unbekannt|inconnu|none|null|na|nn|no(id|name)|deidentified|removed"
     r"|patient|test|temp|dummy|emergency|trauma|x+"
 )
-_STAND_IN_ID = re.compile(rf"(?:(?=\D*$)(?:{_STAND_IN}))?|0+|9+|(\d)\1{{3,}}|12345(?:67?8?9?)?")
+_STAND_IN_ID = re.compile(rf"(?:(?=\D*$)(?:{_STAND_IN}))?|0+|9+|(\d)\1{{3,}}")
 _STAND_IN_NAME = re.compile(_STAND_IN)
 _EARLIEST_BIRTH = "19010102"  # Forms that demand a date get 1900-01-01, 1901-01-01 or earlier.
 

@@ -16,7 +16,7 @@ from lobewise_services.studies.versions import add_version, revision_of
 
 EARLIER_REPORTED = "an earlier study was reported"
 OUTDATED = "the comparison was brought up to date"
-NOT_THE_PATIENTS = "its prior proved to be another patient's"
+NO_PRIOR = "the study that it was compared with proved not to be its prior"
 
 
 def performed(study: Study) -> tuple[str, str]:
@@ -97,7 +97,7 @@ def update_later_studies(store: Store, study: Study) -> None:
             refresh_comparison(session, store.settings, later, EARLIER_REPORTED)
         for other in quoting(session, study):
             if other not in own and find_version(session, other).prior_uid == study.uid:
-                refresh_comparison(session, store.settings, other, NOT_THE_PATIENTS, True)
+                refresh_comparison(session, store.settings, other, NO_PRIOR, True)
 
 
 def plan_prior_searches(session: Session, settings: Settings, study: Study) -> None:

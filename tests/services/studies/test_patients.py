@@ -47,7 +47,7 @@ def person(text: str) -> PatientStudy:
         ("ANON|Ash^Ann|19000101|F", "ANON|Birch^Bob|19000101|M", OTHER),
         *(
             (f"{x}|Anonymous|19500101", f"{x}|Anonymous|19500101", OTHER)
-            for x in ("", "0", "000-000", "anon", "Unknown", "N/A", "99999", "XXXX", "123456")
+            for x in ("", "0", "000-000", "anon", "Unknown", "N/A", "99999", "XXXX")
         ),
     ],
 )
