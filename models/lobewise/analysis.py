@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from os import PathLike
 from pathlib import Path
 
 from lobewise import __version__
@@ -25,9 +24,10 @@ from lobewise.timing import timed
 from lobewise.volume.choice import Verdict, choose_series
 from lobewise.volume.grid import Grid, Mask
 from lobewise.volume.header import PatientStudy
-from lobewise.volume.masks import read_mask
+from lobewise.volume.images import ImageSource
+from lobewise.volume.masks import read_mask, referenced_series
 from lobewise.volume.model import Volume
-from lobewise.volume.reading import read_volumes
+from lobewise.volume.reading import ScanSource, read_volumes
 
 THICK_SLICE_MM = 3
 VERDICTS = {Coverage.SLIVER_MISSING: Verdict.SLIVER_MISSING, Coverage.PARTIAL: Verdict.PARTIAL}
@@ -42,7 +42,7 @@ class Models:
     prevalence: float | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Analysis:
     """`features` is empty without a lesion. `texture_slices` holds Wu's features by slice."""
 
@@ -51,6 +51,9 @@ class Analysis:
     texture_slices: list[dict[str, float]]
     segmentation: Segmentation
     volume: Volume
+
+    def __repr__(self) -> str:
+        return f"<Analysis with {len(self.features):,} features. {self.report.findings_text}>"
 
 
 def load_models(
@@ -70,21 +73,22 @@ def _shipped_models() -> Models:
 
 
 def analyze(
-    path: str | PathLike[str],
+    path: ScanSource,
     models: Models | None = None,
-    lesions: str | PathLike[str] | None = None,
+    lesions: "ImageSource | None" = None,
 ) -> Analysis:
-    """Analyse the best series in a DICOM folder, or a NIfTI file.
+    """Analyse the best series in a DICOM folder or zip, an image file, or an image in memory.
 
-    `lesions` names a mask, NIfTI or SEG, to measure in the place of the network's.
+    `lesions` is a label map, a SEG or an RTSTRUCT, to measure in the place of the network's mask.
     Raises `DeclinedError`, with the reason, if no lungs can be measured.
     """
     models = models or _shipped_models()
     timings_s: dict[str, float] = {}
-    volume, segmentation = _find_chest(path, models.networks, timings_s)
-    if lesions:
+    volumes = read_volumes(path, referenced_series(lesions))
+    volume, segmentation = _find_chest(volumes, models.networks, timings_s)
+    if lesions is not None:
         frame_uid = volume.source.frame_of_reference_uid if volume.source else None
-        mask, grid = read_mask(Path(lesions), frame_uid)
+        mask, grid = read_mask(lesions, frame_uid, scan_grid=volume.grid)
         return correct(volume, segmentation, models, mask, grid, timings_s)
     return measure(volume, segmentation, models, timings_s)
 
@@ -172,10 +176,10 @@ def measure(
 
 
 def _find_chest(
-    path: str | PathLike[str], networks: Networks, timings_s: dict[str, float]
+    volumes: Iterator[Volume], networks: Networks, timings_s: dict[str, float]
 ) -> tuple[Volume, Segmentation]:
     refusals: list[str] = []
-    chests = _segment_each(path, networks, timings_s, refusals)
+    chests = _segment_each(volumes, networks, timings_s, refusals)
     chest = choose_series(chests, lambda each: VERDICTS.get(each[1].coverage))
     if chest is None:
         raise DeclinedError(refusals[0])
@@ -183,10 +187,9 @@ def _find_chest(
 
 
 def _segment_each(
-    path: str | PathLike[str], networks: Networks, timings_s: dict[str, float], refusals: list[str]
+    volumes: Iterator[Volume], networks: Networks, timings_s: dict[str, float], refusals: list[str]
 ) -> Iterator[tuple[Volume, Segmentation]]:
     """Each series that shows lungs, best-ranked first. The others add to `refusals`."""
-    volumes = read_volumes(path)
     while True:
         with timed(timings_s, "read"):
             volume = next(volumes, None)

@@ -37,7 +37,8 @@ class Peer:
             text=True,
             cwd=self.folder.name,  # flash-radiomics leaves a file for each extraction.
         )
-        self.seconds = 0.0
+        self.seconds = self.cpu_seconds = 0.0
+        self.diagnostics = {}
 
     def __enter__(self) -> "Peer":
         return self
@@ -46,9 +47,9 @@ class Peer:
         with self.folder, self.process:
             self.process.kill()
 
-    def extract(self, image: sitk.Image, mask: sitk.Image, params: dict) -> dict[str, float]:
-        """The peer's features. `seconds` is then how long they took."""
-        request = {"params": params}
+    def extract(self, image: sitk.Image, mask: sitk.Image, params: dict, maps=False) -> dict:
+        """The peer's features, or its maps of them. `seconds` is then how long they took."""
+        request = {"params": params, "maps": maps}
         for role, content in (("image", image), ("mask", mask)):
             request[role] = str(Path(self.folder.name, f"{role}.mha"))
             bare = sitk.Image(content)  # MetaImage warns of each NIfTI field that it cannot hold.
@@ -59,8 +60,11 @@ class Peer:
         answer = json.loads(self.process.stdout.readline() or '{"error": "the peer died"}')
         if "error" in answer:
             raise PeerError(answer["error"])
-        self.seconds = answer["seconds"]
-        return answer["features"]
+        self.seconds, self.cpu_seconds = answer["seconds"], answer["cpu_seconds"]
+        self.diagnostics, found = answer["diagnostics"], answer["features"]
+        if maps:
+            return {k: sitk.ReadImage(Path(self.folder.name, file)) for k, file in found.items()}
+        return found
 
 
 def disagreements(ours: dict, theirs: dict, original: float = 1e-6, filtered: float = 1e-3) -> dict:

@@ -13,9 +13,8 @@ from scipy import fft
 
 from lobewise.errors import DeclinedError
 from lobewise.radiomics.glcm import glcm_features
-from lobewise.radiomics.inputs import select_label
 from lobewise.radiomics.names import TEXTURE_DEFINITIONS
-from lobewise.radiomics.region import Array, Region, find_neighbours
+from lobewise.radiomics.region import Array, Region, find_neighbours, select_label
 
 GRAY_LEVELS = 16
 MARGIN = 16  # Pixels around the lesion, so that the FFT's wrap-around does not reach it.

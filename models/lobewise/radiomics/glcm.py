@@ -24,7 +24,8 @@ def glcm_features(rank: Array, gray: Array, previous: Array, with_mcc: bool = Tr
             _describe(rows, columns, p, marginal, gray, record)
             if with_mcc:
                 # pyradiomics defines it as 1 where the whole region has one level.
-                record["MCC"] = _mcc(rows, columns, p, marginal) if len(gray) > 2 else 1
+                flat = len(gray) <= 2
+                record["MCC"] = 1 if flat else maximal_correlation(rows, columns, p, marginal)
     return features[used]
 
 
@@ -105,7 +106,7 @@ def _describe(rows: Array, columns: Array, p: Array, px: Array, gray: Array, f: 
 
 
 @kernel(error_model="numpy")
-def _mcc(rows: Array, columns: Array, p: Array, px: Array) -> float:
+def maximal_correlation(rows: Array, columns: Array, p: Array, px: Array) -> float:
     """The maximal correlation coefficient.
 
     It is the second largest eigenvalue, by magnitude, of B = p(i, j) / sqrt(px(i) px(j)). The

@@ -1,9 +1,9 @@
-"""Read an image and its mask, check that they belong together, and preprocess them."""
+"""Read an image and its mask, choose segments, and put them on the image's voxels."""
 
-import gzip
-import zlib
-from math import prod
-from os import SEEK_END, PathLike, fspath
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -11,159 +11,110 @@ import SimpleITK as sitk
 
 from lobewise.errors import DeclinedError
 from lobewise.radiomics.parameters import Settings
-from lobewise.radiomics.region import Array
-from lobewise.volume.grid import bounding_box
+from lobewise.volume.archive import is_zip
+from lobewise.volume.grid import Grid, Mask, bounding_box
+from lobewise.volume.header import read_header
+from lobewise.volume.images import ImageSource, as_path, grid_of, open_image, to_itk
+from lobewise.volume.masks import is_dicom, read_outlines, referenced_series
+from lobewise.volume.outlines import Outlines, Segment
+from lobewise.volume.reading import read_dicom
 
-ImageSource = str | PathLike[str] | sitk.Image
+# A number or a name; several stand for their union.
+Label = int | str | Sequence[int | str] | None
 
-MAX_VOXELS = 2**31
+# How far from a voxel's centre another may lie and still be the same, in voxels. DICOM rounds each
+# slice's position, and a series that is even within a fifth of a slice is read as even.
+SAME_VOXEL, SAME_DICOM_VOXEL = 0.01, 0.2
 
 
-def read_image(source: ImageSource, role: str) -> sitk.Image:
-    image = source if isinstance(source, sitk.Image) else _read_file(fspath(source), role)
+@dataclass(frozen=True)
+class Pair:
+    """An image, and the segments that were drawn on it."""
+
+    image: sitk.Image
+    outlines: Outlines
+
+
+def read_pair(image: ImageSource, mask: ImageSource) -> Pair:
+    """Of a DICOM study, the series that the mask refers to is read, or else the best one."""
+    path, frame_uid = as_path(image), None
+    if path and (path.is_dir() or is_zip(path) or _is_multi_frame(path)):
+        with closing(read_dicom(path, referenced_series(mask), as_stored=True)) as volumes:
+            volume = next(volumes)
+        frame_uid = volume.source.frame_of_reference_uid if volume.source else None
+        image = to_itk(volume.hu, volume.grid)
+    image = open_image(image, "image")
     if image.GetNumberOfComponentsPerPixel() != 1 or image.GetDimension() > 3:
-        raise DeclinedError(f"the {role} must be 2D or 3D, with one value for each voxel")
-    return image
+        raise DeclinedError("the image must be 2D or 3D, with one value for each voxel")
+    return Pair(image, read_outlines(mask, grid_of(image), frame_uid))
 
 
-def _read_file(path: str, role: str) -> sitk.Image:
-    if not Path(path).is_file():
-        raise DeclinedError(f"the {role} {path} is not a file")
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(path)
-    try:
-        reader.ReadImageInformation()
-        _check_size(reader.GetSize(), role)
-        if reader.HasMetaDataKey("vox_offset") and path.lower().endswith((".nii", ".nii.gz")):
-            _check_whole(path, reader)
-        return reader.Execute()
-    except (RuntimeError, OSError, EOFError, zlib.error) as error:
-        cause = str(error).strip().splitlines()[-1]
-        raise DeclinedError(f"the {role} file {path} cannot be read: {cause}") from error
+def _is_multi_frame(path: Path) -> bool:
+    return is_dicom(path) and len(read_header(path).frames) > 1
 
 
-def _check_whole(path: str, reader: sitk.ImageFileReader) -> None:
-    """ITK reads a NIfTI file that was cut short without complaint."""
-    offset, bits = (float(reader.GetMetaData(key)) for key in ("vox_offset", "bitpix"))
-    with gzip.open(path) if path.lower().endswith(".gz") else Path(path).open("rb") as file:
-        if file.seek(0, SEEK_END) < offset + prod(reader.GetSize()) * bits / 8:
-            raise EOFError("it ends before its last voxel")
-
-
-def _check_size(size: tuple[int, ...] | Array, role: str) -> None:
-    if prod(size) > MAX_VOXELS:
-        raise DeclinedError(f"the {role} has more than {MAX_VOXELS:,} voxels")
-
-
-def select_label(mask: Array, label: int | None) -> Array:
-    """The voxels with this label, or without one all that are not zero."""
-    if mask.dtype.kind == "f" and np.isnan(mask).any():
-        raise DeclinedError("the mask holds NaN")
-    chosen = mask != 0 if label is None else mask == label
-    if not chosen.any():
-        raise DeclinedError(
-            "the mask is empty" if label is None else f"the mask has no voxel with label {label}"
-        )
+def choose_segments(outlines: Outlines, label: Label, layer: int | None) -> list[Segment]:
+    """Without a label, every segment. A number that several layers use means the first layer's."""
+    segments = [segment for segment in outlines.segments if layer in (None, segment.layer)]
+    if not segments:
+        raise DeclinedError("the mask is empty" + ("" if layer is None else f" in layer {layer}"))
+    held = ", ".join(map(str, segments[:30])) + " and more" * (len(segments) > 30)
+    if label is None:
+        if outlines.dicom and len(segments) > 1:
+            raise DeclinedError(f"the mask has several segments, so choose a label: {held}")
+        return segments
+    chosen = []
+    for wanted in label if isinstance(label, list | tuple) else [label]:
+        name = str(wanted).strip().casefold()
+        numbered = [s for s in segments if s.number == wanted or str(s.number) == name][:1]
+        if not (found := numbered or [s for s in segments if name and s.name.casefold() == name]):
+            raise DeclinedError(f"the mask has no voxel with label {wanted}. It holds: {held}")
+        chosen += found
     return chosen
 
 
-def check_alignment(image: sitk.Image, mask: sitk.Image, settings: Settings) -> None:
-    if image.GetDimension() != mask.GetDimension():
+def binary_mask(pair: Pair, segments: Sequence[Segment], settings: Settings) -> sitk.Image:
+    """The segments as one mask: on the image's grid, or on its own if it is to be corrected."""
+    image, grid = pair.image, pair.outlines.grid
+    if not (mask := pair.outlines.paint(dict.fromkeys(segments, 1))).any():
+        raise DeclinedError(f"the mask is empty in segment {segments[0]}")
+    if image.GetDimension() != pair.outlines.dimensions:
         raise DeclinedError("the mask does not match the image: one is 2D and the other 3D")
-    tolerance = settings.geometry_tolerance
-    tolerance_mm = tolerance * image.GetSpacing()[0]
-    for name, ours, theirs, slack in (
-        ("size", image.GetSize(), mask.GetSize(), 0),
-        ("spacing", image.GetSpacing(), mask.GetSpacing(), tolerance_mm),
-        ("origin", image.GetOrigin(), mask.GetOrigin(), tolerance_mm),
-        ("direction", image.GetDirection(), mask.GetDirection(), tolerance),
-    ):
-        if not np.allclose(ours, theirs, rtol=0, atol=slack):
-            raise DeclinedError(
-                f"the mask does not match the image: its {name} is {theirs}, not {ours}"
-            )
+    if settings.correct_mask:
+        own = to_itk(mask, grid)
+        return own if image.GetDimension() == 3 else own[:, :, 0]
+    slack = max(settings.geometry_tolerance, (SAME_VOXEL, SAME_DICOM_VOXEL)[pair.outlines.dicom])
+    placed = place(mask, grid, grid_of(image), slack)
+    binary = sitk.GetImageFromArray(placed.reshape(image.GetSize()[::-1]))
+    binary.CopyInformation(image)
+    return binary
 
 
-def needs_preprocessing(settings: Settings) -> bool:
-    resamples = settings.resampled_pixel_spacing is not None
-    return resamples or settings.normalize or settings.correct_mask
-
-
-def preprocess(
-    image: sitk.Image, mask: sitk.Image, settings: Settings
-) -> tuple[sitk.Image, sitk.Image]:
-    """Normalise and resample as the settings ask. The mask is of zeros and ones."""
-    if settings.correct_mask and image.GetDimension() == mask.GetDimension():
-        _check_inside(image, mask)
-        if settings.resampled_pixel_spacing is None:
-            mask = sitk.Resample(mask, image, interpolator=sitk.sitkNearestNeighbor)
+def place(mask: Mask, grid: Grid, target: Grid, slack: float) -> Mask:
+    """The same voxels in the target's array, whatever the mask's crop and order of axes."""
+    box = bounding_box(mask)
+    part, to_target = mask[box], np.linalg.inv(target.affine) @ grid.crop(box).affine
+    steps, whole = to_target[:3, :3], np.rint(to_target[:3]).astype(np.intp)
+    corners = np.array([[*xyz, 1] for xyz in product(*((0, n - 1) for n in part.shape[::-1]))]).T
+    spanned = np.array(grid.shape_zyx[::-1]) > 1  # A single slice may state any thickness.
+    if np.abs(np.linalg.norm(steps, axis=0) - 1)[spanned].max(initial=0) > slack:
+        cause = f"spacing is {_mm(grid)}, and the image's {_mm(target)}"
+    elif np.abs(steps - whole[:, :3])[:, spanned].max(initial=0) > slack:
+        cause = "direction is turned against the image's"
+    elif (off := np.abs((to_target[:3] - whole) @ corners).max()) > slack:
+        cause = f"origin or spacing puts its voxels up to {off:.2g} of a voxel beside the image's"
+    elif ((ends := whole @ corners) < 0).any() or (target.shape_zyx[::-1] <= ends.T).any():
+        raise DeclinedError("the mask does not match the image: it reaches outside it")
     else:
-        check_alignment(image, mask, settings)
-    if settings.normalize:
-        image = sitk.Normalize(image)
-        if limit := settings.remove_outliers:
-            image = sitk.Clamp(image, lowerBound=-limit, upperBound=limit)
-        image = image * settings.normalize_scale
-    if settings.resampled_pixel_spacing is not None:
-        return _resample(image, mask, np.array(settings.resampled_pixel_spacing), settings)
-    return image, mask
+        placed = np.zeros(target.shape_zyx, np.uint8)
+        *strides, offset = (placed.strides[::-1] @ whole).tolist()
+        np.ndarray(part.shape, np.uint8, placed, offset, strides[::-1])[...] = part
+        return placed
+    raise DeclinedError(
+        f"the mask does not match the image: its {cause}. "
+        "To have it resampled, set correctMask, or give --resample-mask"
+    )
 
 
-def _bounds_xyz(mask: sitk.Image) -> tuple[Array, Array]:
-    """The first voxel of the mask's box, and the one past its last."""
-    box = bounding_box(select_label(sitk.GetArrayViewFromImage(mask), None))[::-1]
-    return np.array([part.start for part in box]), np.array([part.stop for part in box])
-
-
-def _check_inside(image: sitk.Image, mask: sitk.Image) -> None:
-    for corner in _bounds_xyz(mask):
-        point = mask.TransformContinuousIndexToPhysicalPoint((corner - 0.5).tolist())
-        index = np.array(image.TransformPhysicalPointToContinuousIndex(point))
-        if (index < -0.501).any() or (index > np.array(image.GetSize()) - 0.499).any():
-            raise DeclinedError("the mask does not match the image: it reaches outside it")
-
-
-def _resample(
-    image: sitk.Image, mask: sitk.Image, wanted_mm: Array, settings: Settings
-) -> tuple[sitk.Image, sitk.Image]:
-    """Onto a grid that shares the mask's outer corner, cut to the mask's box and its padding."""
-    old_mm = np.array(mask.GetSpacing())
-    if len(wanted_mm) != len(old_mm):
-        raise DeclinedError(f"setting resampledPixelSpacing needs {len(old_mm)} values")
-    start, stop = _bounds_xyz(mask)
-    new_mm = np.where((wanted_mm == 0) | (stop - start == 1), old_mm, wanted_mm)
-    pad = settings.pad_distance
-    if np.allclose(image.GetSpacing(), new_mm):
-        mask = sitk.Resample(mask, image, interpolator=sitk.sitkNearestNeighbor)
-        box = bounding_box(select_label(sitk.GetArrayViewFromImage(mask), None), pad)[::-1]
-        return image[box], mask[box]
-    ratio = old_mm / new_mm
-    first = np.maximum(np.floor((start - 0.5) * ratio - pad), 0)
-    last = np.minimum(np.ceil((stop - 0.5) * ratio + pad), np.ceil(mask.GetSize() * ratio) - 1)
-    _check_size(last - first + 1, "image at this resampledPixelSpacing")
-    origin_index = 0.5 * (new_mm - old_mm) / old_mm + first / ratio
-    resampler = sitk.ResampleImageFilter()
-    resampler.SetSize((last - first + 1).astype(int).tolist())
-    resampler.SetOutputOrigin(mask.TransformContinuousIndexToPhysicalPoint(origin_index.tolist()))
-    resampler.SetOutputSpacing(new_mm.tolist())
-    resampler.SetOutputDirection(mask.GetDirection())
-    resampler.SetInterpolator(getattr(sitk, settings.interpolator))
-    image = resampler.Execute(image)
-    resampler.SetInterpolator(sitk.sitkNearestNeighbor)
-    return image, resampler.Execute(mask)
-
-
-def resegment(values: Array, mask: Array, settings: Settings) -> Array:
-    """Keep the mask's voxels whose intensity lies in the settings' range."""
-    inside = values[mask]
-    bounds = sorted(settings.resegment_range or ())
-    if settings.resegment_mode == "relative":
-        bounds = [inside.max() * bound for bound in bounds]
-    elif settings.resegment_mode == "sigma":
-        bounds = [inside.mean() + inside.std() * bound for bound in bounds]
-    low, high = (*bounds, np.inf)[:2]
-    kept = np.zeros_like(mask)
-    kept[mask] = (inside >= low) & (inside <= high)
-    if not kept.any():
-        raise DeclinedError("setting resegmentRange leaves the mask empty")
-    return kept
+def _mm(grid: Grid) -> str:
+    return " x ".join(f"{step:.4g}" for step in grid.spacing_xyz_mm) + " mm"

@@ -1,28 +1,24 @@
 """The neighbouring grey tone difference matrix: how far voxels lie from their neighbours' mean."""
 
+from typing import Any
+
 import numpy as np
 
 from lobewise.jit import kernel
 from lobewise.radiomics.levels import Levels
+from lobewise.radiomics.names import IMAGE_CLASSES
 from lobewise.radiomics.region import Array, Neighbours
 
+FEATURES = np.dtype([(name, float) for name in IMAGE_CLASSES["ngtdm"]])
 FLAT_COARSENESS = 1e6
 
 
-def ngtdm_features(levels: Levels, neighbours: Neighbours) -> dict[str, float]:
-    voxels, occupied = levels.voxels.sum(), len(levels.gray) - 1
-    p = levels.voxels[1:] / voxels
-    s = _differences(levels.rank, levels.gray, neighbours.previous, neighbours.count)[1:]
-    contrast, busyness, complexity, strength = _sums_over_pairs(levels.gray[1:], p, s)
-    total, weighted = s.sum(), (p * s).sum()
-    pairs = occupied * (occupied - 1)
-    return {
-        "Busyness": weighted / busyness if busyness else 0.0,
-        "Coarseness": 1 / weighted if weighted else FLAT_COARSENESS,
-        "Complexity": complexity / voxels,
-        "Contrast": contrast / pairs * total / voxels if pairs else 0.0,
-        "Strength": strength / total if total else 0.0,
-    }
+def ngtdm_features(levels: Levels, neighbours: Neighbours) -> Array:
+    """One record of features."""
+    records = np.zeros(1, FEATURES)
+    s = _differences(levels.rank, levels.gray, neighbours.previous, neighbours.count)
+    describe_tones(levels.gray[1:], levels.voxels[1:], s[1:], records[0])
+    return records
 
 
 @kernel(error_model="numpy")
@@ -44,14 +40,22 @@ def _differences(rank: Array, gray: Array, previous: Array, count: Array) -> Arr
 
 
 @kernel(error_model="numpy", fastmath={"reassoc"})
-def _sums_over_pairs(gray: Array, p: Array, s: Array) -> tuple[float, float, float, float]:
-    """The double sums over levels i and j in Contrast, Busyness, Complexity and Strength."""
-    contrast = busyness = complexity = strength = 0.0
+def describe_tones(gray: Array, n: Array, s: Array, f: Any) -> None:
+    """From the occupied levels, in any order, with their voxels `n` and differences `s`."""
+    voxels = total = weighted = contrast = busyness = complexity = strength = 0.0
     for i in range(len(gray)):
+        voxels += n[i]
+        total += s[i]
+        weighted += n[i] * s[i]
         for j in range(i):
-            gap = gray[i] - gray[j]
-            contrast += p[i] * p[j] * gap**2
-            busyness += abs(gray[i] * p[i] - gray[j] * p[j])
-            complexity += gap * (p[i] * s[i] + p[j] * s[j]) / (p[i] + p[j])
-            strength += (p[i] + p[j]) * gap**2
-    return 2 * contrast, 2 * busyness, 2 * complexity, 2 * strength
+            gap = abs(gray[i] - gray[j])
+            contrast += n[i] * n[j] * gap**2
+            busyness += abs(gray[i] * n[i] - gray[j] * n[j])
+            complexity += gap * (n[i] * s[i] + n[j] * s[j]) / (n[i] + n[j])
+            strength += (n[i] + n[j]) * gap**2
+    pairs = len(gray) * (len(gray) - 1)
+    f.Busyness = weighted / (2 * busyness) if busyness else 0.0
+    f.Coarseness = voxels / weighted if weighted else FLAT_COARSENESS
+    f.Complexity = 2 * complexity / voxels
+    f.Contrast = 2 * contrast / pairs * total / voxels**3 if pairs else 0.0
+    f.Strength = 2 * strength / voxels / total if total else 0.0

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import pywt
 import yaml
@@ -29,6 +29,7 @@ ParameterSource = str | PathLike[str] | Mapping[str, Any] | None
 
 MAX_LEVELS = 65_535
 MAX_WAVELET_TAPS = 24
+MAX_DISTANCE = 10
 IMAGE_TYPES = (
     "Original",
     "Wavelet",
@@ -42,10 +43,6 @@ IMAGE_TYPES = (
 )
 # Accepted only with the value that describes what is computed here.
 FIXED_SETTINGS = {
-    "additionalInfo": False,
-    "distances": [1],
-    "gldm_a": 0,
-    "label_channel": 0,
     "lbp3DIcosphereRadius": 1,
     "lbp3DIcosphereSubdivision": 1,
     "lbp3DLevels": 2,
@@ -54,6 +51,7 @@ FIXED_SETTINGS = {
     "symmetricalGLCM": True,
 }
 
+# In the order of the numbers, from 1, that a file may give instead.
 Interpolator = Literal[
     "sitkNearestNeighbor",
     "sitkLinear",
@@ -68,12 +66,17 @@ Interpolator = Literal[
 ]
 
 
-class ImageSettings(BaseModel):
-    """The settings that one image type may override."""
+Distance = Annotated[int, Field(gt=0, le=MAX_DISTANCE)]
 
+
+class _Section(BaseModel):
     model_config = ConfigDict(
         alias_generator=to_camel, extra="forbid", frozen=True, allow_inf_nan=False
     )
+
+
+class ImageSettings(_Section):
+    """The settings that one image type may override."""
 
     bin_width: PositiveFloat = 25.0
     bin_count: Annotated[int, Field(gt=0, lt=MAX_LEVELS)] | None = None
@@ -84,6 +87,8 @@ class ImageSettings(BaseModel):
     sigma: tuple[PositiveInt | PositiveFloat, ...] = ()
     wavelet: str = "coif1"
     gradient_use_spacing: bool = True
+    distances: Annotated[tuple[Distance, ...], Field(min_length=1)] = (1,)
+    gldm_a: NonNegativeInt = Field(0, alias="gldm_a")
 
     @field_validator("wavelet")
     @classmethod
@@ -103,6 +108,8 @@ class Settings(ImageSettings):
     """The `setting` section."""
 
     label: PositiveInt | None = None
+    label_channel: NonNegativeInt | None = Field(None, alias="label_channel")
+    additional_info: bool = False
     minimum_dimensions: Literal[1, 2, 3] = Field(2, alias="minimumROIDimensions")
     minimum_size: PositiveInt | None = Field(None, alias="minimumROISize")
     geometry_tolerance: PositiveFloat = 1e-4
@@ -118,23 +125,44 @@ class Settings(ImageSettings):
     resegment_mode: Literal["absolute", "relative", "sigma"] = "absolute"
     resegment_shape: bool = False
 
+    @field_validator("interpolator", mode="before")
+    @classmethod
+    def _by_name(cls, given: object) -> object:
+        names = dict(enumerate(get_args(Interpolator), start=1))
+        return names.get(given, given) if isinstance(given, int) else given
+
+
+class VoxelSettings(_Section):
+    """The `voxelSetting` section. `voxelBatch` only bounds pyradiomics' memory, and is not used."""
+
+    kernel_radius: Distance = 1
+    masked_kernel: bool = True
+    init_value: float = Field(0.0, allow_inf_nan=True)
+    voxel_batch: int = -1
+
 
 @dataclass(frozen=True)
 class Parameters:
     settings: Settings
     image_types: dict[str, ImageSettings]
     features: dict[str, tuple[str, ...]]
+    voxel: VoxelSettings
 
 
-def load_parameters(source: ParameterSource, dimensions: int) -> Parameters:
-    """Read a YAML or JSON file, or its content. Without one, the settings are Huang's."""
+def load_parameters(
+    source: ParameterSource, dimensions: int, overrides: Mapping[str, Any] | None = None
+) -> Parameters:
+    """Read a YAML or JSON file, or its content. Without one, the settings are Huang's.
+
+    `overrides` take the place of entries in its `setting` section.
+    """
     if source is None:
         image_types = {"Original": {}, "Wavelet": {}, "LoG": {"sigma": [2.0, 3.0]}}
         source = {"imageType": image_types | ({"LBP3D": {}} if dimensions == 3 else {})}
-    content = _section(source if isinstance(source, Mapping) else _read(source), "the file")
-    _refuse_unknown(content, ("setting", "imageType", "featureClass"), "section")
+    content = read_parameters(source)
+    _refuse_unknown(content, ("setting", "imageType", "featureClass", "voxelSetting"), "section")
 
-    shared = _section(content.get("setting"), "setting")
+    shared = _section(content.get("setting"), "setting") | dict(overrides or {})
     settings = _validate(Settings, shared, "setting")
     inherited = settings.model_dump(by_alias=True, include=set(ImageSettings.model_fields))
     chosen = _section(content.get("imageType"), "imageType") or {"Original": {}}
@@ -149,7 +177,18 @@ def load_parameters(source: ParameterSource, dimensions: int) -> Parameters:
         raise DeclinedError("imageType LBP3D needs a 3D image")
     classes = _section(content.get("featureClass"), "featureClass")
     default = dict.fromkeys(["shape" if dimensions == 3 else "shape2D", *IMAGE_CLASSES])
-    return Parameters(settings, types, _features(classes or default))
+    voxel = _section(content.get("voxelSetting"), "voxelSetting")
+    return Parameters(
+        settings,
+        types,
+        _features(classes or default),
+        _validate(VoxelSettings, voxel, "voxelSetting"),
+    )
+
+
+def read_parameters(source: str | PathLike[str] | Mapping[str, Any]) -> dict[str, Any]:
+    """A parameter file's content, unchecked."""
+    return _section(source if isinstance(source, Mapping) else _read(source), "the file")
 
 
 def _read(path: str | PathLike[str]) -> object:
@@ -174,7 +213,7 @@ def _refuse_unknown(names: Any, known: Any, kind: str) -> None:
         raise DeclinedError(f"{kind} {', '.join(unknown)} is not supported")
 
 
-Model = TypeVar("Model", bound=ImageSettings)
+Model = TypeVar("Model", bound=_Section)
 
 
 def _validate(model: type[Model], values: dict[str, Any], kind: str) -> Model:

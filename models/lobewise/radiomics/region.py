@@ -7,9 +7,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lobewise.errors import DeclinedError
 from lobewise.volume.grid import Box, bounding_box
 
 Array = NDArray[Any]
+
+MAX_PAIRS = 2**29  # of a voxel and a direction, at four bytes each
+
+
+def select_label(mask: Array, label: int | None) -> Array:
+    """The voxels with this label, or without one all that are not zero."""
+    if mask.dtype.kind == "f" and np.isnan(mask).any():
+        raise DeclinedError("the mask holds NaN")
+    chosen = mask != 0 if label is None else mask == label
+    if not chosen.any():
+        raise DeclinedError(
+            "the mask is empty" if label is None else f"the mask has no voxel with label {label}"
+        )
+    return chosen
 
 
 class Region:
@@ -44,35 +59,51 @@ class Region:
 
 @dataclass(frozen=True)
 class Neighbours:
-    """Who touches whom, found once and shared by every image and texture family.
+    """Who lies beside whom, found once and shared by every image and texture family.
 
     `previous[d, v]` is the voxel one step back from `v` along direction `d`, or the number of
     voxels when that one is outside the mask.
     """
 
     previous: NDArray[np.uint32]
-    count: NDArray[np.uint8]
+    count: NDArray[np.uint16]
     has_runs: tuple[bool, ...]
-    longest_run: int
 
 
-def find_neighbours(region: Region, axes: tuple[int, ...]) -> Neighbours:
-    """Neighbours along the 13 directions of a volume, or the 4 of a plane."""
-    choices = [(-1, 0, 1) if axis in axes else (0,) for axis in range(3)]
-    steps = [np.array(step) for step in product(*choices) if step > (0, 0, 0)]
-    number = np.full(region.padded.size, region.size, np.uint32)
-    number[region.flat] = np.arange(region.size)
+def directions(axes: tuple[int, ...], distances: tuple[int, ...] = (1,)) -> Array:
+    """The [z, y, x] steps whose longest part is one of the distances, less their opposites.
+
+    At distance 1, they are the 13 directions of a volume or the 4 of a plane.
+    """
+    reach = range(-max(distances), max(distances) + 1)
+    steps = product(*(reach if axis in axes else (0,) for axis in range(3)))
+    return np.array([s for s in steps if s > (0, 0, 0) and max(map(abs, s)) in distances])
+
+
+def find_neighbours(
+    region: Region, axes: tuple[int, ...], distances: tuple[int, ...] = (1,)
+) -> Neighbours:
+    steps, reach = directions(axes, distances), max(distances)
+    if len(steps) * region.size > MAX_PAIRS and reach > 1:
+        raise DeclinedError(
+            f"setting distances gives {len(steps)} directions, and the limit for a mask of this "
+            f"size is {MAX_PAIRS // region.size}"
+        )
+    inside = np.pad(region.padded, reach - 1) if reach > 1 else region.padded
+    flat = np.flatnonzero(inside) if reach > 1 else region.flat
+    number = np.full(inside.size, region.size, np.uint32)
+    number[flat] = np.arange(region.size)
     previous = np.empty((len(steps), region.size), np.uint32)
-    count = np.zeros(region.size, np.uint8)
+    count = np.zeros(region.size, np.uint16)
     has_runs = []
     for step, row in zip(steps, previous, strict=True):
-        offset = int(step @ region.strides)
-        row[:] = number.take(region.flat - offset)
+        offset = int(step @ (inside[0].size, inside.shape[2], 1))
+        row[:] = number.take(flat - offset)
         touches = row < region.size
         count += touches
-        count += region.padded.ravel()[offset:].take(region.flat)
-        has_runs.append(bool(touches.any()) or _shares_a_line(region, step))
-    return Neighbours(previous, count, tuple(has_runs), int(region.extent_zyx.max()))
+        count += inside.ravel()[offset:].take(flat)
+        has_runs.append(bool(touches.any()) or (reach == 1 and _shares_a_line(region, step)))
+    return Neighbours(previous, count, tuple(has_runs))
 
 
 def _shares_a_line(region: Region, step: Array) -> bool:

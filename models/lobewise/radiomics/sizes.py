@@ -49,8 +49,14 @@ FORMULAS = np.dtype([(formula, float) for formula in NAMES])
 NAMED = [np.dtype([(names[n], float) for names in NAMES.values()]) for n in range(len(FAMILIES))]
 
 
-def size_features(levels: Levels, neighbours: Neighbours) -> dict[str, Array]:
-    """Records of features by family: one for each direction of the runs, else just one."""
+def size_features(
+    levels: Levels, neighbours: Neighbours, distant: Neighbours, alpha: int
+) -> dict[str, Array]:
+    """Records of features by family: one for each direction of the runs, else just one.
+
+    Runs and zones join voxels that touch. A voxel depends on those of its `distant` neighbours
+    whose level is within `alpha` of its own.
+    """
     rank, gray = levels.rank, levels.gray
     voxels = len(rank) - 1
     dependence = np.ones(voxels, np.uint32)
@@ -60,11 +66,22 @@ def size_features(levels: Levels, neighbours: Neighbours) -> dict[str, Array]:
     for previous, record in zip(neighbours.previous, runs, strict=True):
         _join_equal(rank, previous, length, dependence, zone)
         _describe(rank, length, gray, record)
+    if alpha or distant is not neighbours:
+        dependence = _dependence(gray[rank], distant.previous, alpha)
     zones, dependences = np.zeros((2, 1), FORMULAS)
     _describe(rank, _zone_sizes(zone), gray, zones[0])
     _describe(rank, dependence, gray, dependences[0])
     records = (runs[list(neighbours.has_runs)], zones, dependences)
     return {family: records[n].view(NAMED[n]) for n, family in enumerate(FAMILIES)}
+
+
+def _dependence(level: Array, previous: Array, alpha: int) -> Array:
+    dependence = np.ones(len(level) - 1, np.uint32)
+    for before in previous:
+        close = (np.abs(level[:-1] - level[before]) <= alpha) & (before < len(dependence))
+        dependence += close
+        dependence[before[close]] += 1
+    return dependence
 
 
 @kernel

@@ -44,8 +44,13 @@ def read_headers(files: Iterable[Path]) -> tuple[dict[Path, InstanceHeader], lis
     return headers, []
 
 
-def load_series(headers: dict[Path, InstanceHeader], warnings: Sequence[str] = ()) -> Volume:
-    """Decode a series whose headers have been read. A corrupt image counts as a missing one."""
+def load_series(
+    headers: dict[Path, InstanceHeader], warnings: Sequence[str] = (), as_stored: bool = False
+) -> Volume:
+    """Decode a series whose headers have been read. A corrupt image counts as a missing one.
+
+    `as_stored` keeps the values below air, as other radiomics tools read them.
+    """
     stack = build_stack(list(headers.values()))
     _, rows, columns = stack.grid.shape_zyx
     check_size(len(stack.slices), rows, columns, sum(path.stat().st_size for path in headers))
@@ -64,7 +69,8 @@ def load_series(headers: dict[Path, InstanceHeader], warnings: Sequence[str] = (
         if corrupt:
             raise DeclinedError("Several images of the series have corrupt pixel data.")
         warnings = [*warnings, note]
-    check_and_clear_padding(hu)
+    if not as_stored:
+        check_and_clear_padding(hu)
     hu = _regular(hu, stack.z)
     return Volume(hu, stack.grid, (*warnings, *stack.warnings), SourceSeries.from_stack(stack))
 

@@ -1,6 +1,7 @@
 """How large an input may be. Each limit is checked on headers, before any pixel is decoded."""
 
 from lobewise.errors import DeclinedError
+from lobewise.volume.grid import Grid
 
 MIN_SLICES = 8
 MAX_SLICES = 5000
@@ -9,6 +10,8 @@ MAX_DECODED_BYTES = 3 << 30  # 5,000 slices of 512 px, or 1,500 of 1,024 px
 MAX_INFLATED_BYTES = 512 << 20  # one deflated DICOM file
 MAX_EXPANSION = 100  # Noise keeps real CT under about 5 when lossless, and 30 when lossy.
 SMALL_BYTES = 128 << 20  # Up to here, any expansion is harmless.
+MAX_ZIP_FILES = 50_000
+MAX_ZIP_BYTES = 8 << 30  # unpacked
 MAX_ELEMENTS = 1_000_000  # 5,000 enhanced frames have about 400,000
 MAX_NESTING = 32
 
@@ -41,3 +44,13 @@ def check_size(
             f"The image claims {size >> 20} MiB, over {MAX_EXPANSION} times its size on disk, "
             "which is past the limit for a real scan."
         )
+
+
+def check_geometry(grid: Grid, what: str) -> None:
+    spacing = grid.spacing_xyz_mm
+    if not (
+        abs(grid.affine).max() < 1e6
+        and 0.01 < spacing.min() <= spacing.max() < 50
+        and grid.voxel_ml * 1000 > 0.4 * spacing.prod()
+    ):
+        raise DeclinedError(f"The {what}'s voxel size or orientation is impossible for CT.")

@@ -8,6 +8,7 @@ import gzip
 import logging
 import zlib
 from collections.abc import Callable
+from io import BufferedReader
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -19,7 +20,7 @@ from numpy.typing import NDArray
 
 from lobewise.errors import DeclinedError
 from lobewise.volume.grid import Grid
-from lobewise.volume.limits import check_size
+from lobewise.volume.limits import check_geometry, check_size
 
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])  # and back
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns
@@ -44,10 +45,9 @@ def read_nifti(
     """
     try:
         with path.open("rb") as raw:
-            zipped = raw.peek(2)[:2] == b"\x1f\x8b"
-            file = cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if zipped else raw
+            file = _unzipped(raw)
             header = _read_header(file)
-            grid = _read_grid(header)
+            grid = read_grid(header)
             slices, rows, columns = grid.shape_zyx
             check_size(slices, rows, columns, path.stat().st_size if scan else None, max_voxels)
             return _read_values(file, header, grid.shape_zyx, convert), grid
@@ -75,6 +75,22 @@ def write_nifti(path: Path, values: NDArray[Any], grid: Grid) -> None:
                 file.write(np.ascontiguousarray(plane).data)
 
 
+def is_beyond_itk(path: Path) -> bool:
+    """Whether a file is NIfTI-2, which ITK refuses, or sheared, which it refuses or straightens."""
+    try:
+        with path.open("rb") as raw:
+            header = _read_header(_unzipped(raw))
+        grid = read_grid(header)
+    except (OSError, HeaderDataError, zlib.error, EOFError, ValueError):
+        return False
+    sheared = 1000 * grid.voxel_ml < (1 - 1e-5) * grid.spacing_xyz_mm.prod()
+    return sheared or isinstance(header, Nifti2Header)
+
+
+def _unzipped(raw: BufferedReader) -> IO[bytes]:
+    return cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+
+
 def _read_header(file: IO[bytes]) -> Any:
     block = file.read(Nifti2Header.sizeof_hdr)
     kinds = [kind for kind in (Nifti1Header, Nifti2Header) if kind.may_contain_header(block)]
@@ -87,7 +103,7 @@ def _read_header(file: IO[bytes]) -> Any:
     return header
 
 
-def _read_grid(header: Any) -> Grid:
+def read_grid(header: Any) -> Grid:
     shape = header.get_data_shape()
     if len(shape) < 3 or min(shape) < 1 or max(shape[3:], default=1) > 1:
         raise DeclinedError(f"The NIfTI file is not one 3D image: its shape is {shape}.")
@@ -98,13 +114,7 @@ def _read_grid(header: Any) -> Grid:
     affine = _RAS_TO_LPS @ np.nan_to_num(header.get_best_affine(), nan=np.inf, posinf=np.inf)
     affine[:3] *= _MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
     grid = Grid(shape[2::-1], affine)
-    spacing = grid.spacing_xyz_mm
-    if not (
-        np.abs(affine).max() < 1e6
-        and 0.01 < spacing.min() <= spacing.max() < 50
-        and grid.voxel_ml * 1000 > 0.4 * spacing.prod()
-    ):
-        raise DeclinedError("The NIfTI file's voxel size or orientation is impossible for CT.")
+    check_geometry(grid, "NIfTI file")
     return grid
 
 

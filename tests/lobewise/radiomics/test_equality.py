@@ -1,13 +1,20 @@
 """Our features beside those of pyradiomics 3.0.1, run live."""
 
 import math
+import re
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
 
 from lobewise.radiomics import extract
-from lobewise.radiomics.names import CLASSES, FEATURE_NAMES, ON_REQUEST, SLICE_FEATURE_NAMES
+from lobewise.radiomics.names import (
+    CLASSES,
+    FEATURE_NAMES,
+    IMAGE_CLASSES,
+    ON_REQUEST,
+    SLICE_FEATURE_NAMES,
+)
 from tests.reference.cases import as_image, at_one_mm, blob, nearest_voxels, tissue
 from tests.reference.peer import HUANG, PeerError, disagreements
 from tests.support.environment import DATA, needs_data
@@ -161,6 +168,26 @@ PARAMETERS = {
     "bin width": {"setting": {"binWidth": 7.3, "voxelArrayShift": 1000}},
     "bin count": {"setting": {"binCount": 32}, "imageType": PLANAR},
     "overrides": {"imageType": {"Original": {"binWidth": 50}, "LoG": {"sigma": [1, 1.5]}}},
+    "distances": {"setting": {"distances": [1, 2]}},
+    "one far distance, in plane": {
+        "setting": {"distances": [3], "force2D": True, "gldm_a": 2},
+        "featureClass": dict.fromkeys(IMAGE_CLASSES),
+    },
+    "a distance of one image type": {"imageType": {"Original": {"distances": [2]}, "Square": {}}},
+    "dependence within a level": {"setting": {"gldm_a": 1}},
+    "settings for maps": {"voxelSetting": {"kernelRadius": 2, "initValue": "nan"}},
+    **{
+        f"interpolator {number}": {
+            "setting": {"resampledPixelSpacing": [2, 2, 2], "interpolator": number}
+        }
+        for number in (1, 2, *range(4, 11))
+    },
+    "MR in slices": {
+        "setting": {"normalize": True, "normalizeScale": 100, "preCrop": True, "force2D": True}
+        | {"resampledPixelSpacing": [1, 1, 0], "binWidth": 5, "voxelArrayShift": 300},
+        "imageType": PLANAR | {"LoG": {"sigma": [2.0, 5.0]}},
+        "featureClass": {"shape": None, "firstorder": [], "glszm": None},
+    },
     "chosen features": {"featureClass": {"glcm": ["MCC"], "firstorder": ["StandardDeviation"]}},
     "haar": {"imageType": {"Wavelet": {"wavelet": "haar"}}},
     "db4": {"imageType": {"Wavelet": {"wavelet": "db4"}}},
@@ -198,6 +225,27 @@ def test_parameters_mean_the_same(pyradiomics, case):
     ours, theirs = both(pyradiomics, tissue(dtype=np.float32), blob(), UNEQUAL_MM, params, params)
     assert list(ours) == list(theirs)
     assert disagreements(ours, theirs) == {}
+
+
+def test_interpolator_3_is_the_b_spline_that_pyradiomics_documents():
+    image, mask = as_image(tissue()), as_image(blob())
+    numbered, named = (
+        extract(image, mask, {"setting": {"resampledPixelSpacing": [2] * 3, "interpolator": kind}})
+        for kind in (3, "sitkBSpline")
+    )
+    assert numbered == named
+
+
+def test_additional_info_gives_the_same_diagnostics(pyradiomics):
+    setting = {"resampledPixelSpacing": [1, 1, 1], "resegmentRange": [-700, -400]}
+    params = {"setting": setting | {"additionalInfo": True}}
+    ours, theirs = both(pyradiomics, tissue(), blob(), UNEQUAL_MM, params, params)
+    assert disagreements(ours, theirs) == {}
+    shared = [name for name in pyradiomics.diagnostics if re.search("_(Image|Mask)-", name)]
+    shared.remove("diagnostics_Mask-original_Hash")
+    assert len(shared) > 35
+    for name in shared:
+        assert ours[name] == pytest.approx(pyradiomics.diagnostics[name]), name
 
 
 def test_forcing_2d_on_one_slice_is_equal(pyradiomics):

@@ -209,7 +209,7 @@ def test_reading_takes_little_more_memory_than_the_volume(tmp_path):
 
 
 def test_reading_and_the_forms_import_neither_torch_nor_numba():
-    modules = ["volume.reading", "volume.masks", "report.pdf", "report.sr", "report.encapsulated"]
+    modules = ["volume.reading", "volume.masks", "forms.pdf", "forms.sr", "forms.encapsulated"]
     code = "; ".join(f"import lobewise.{module}" for module in modules)
     code += "; import sys; assert not {'torch', 'numba'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
