@@ -20,3 +20,7 @@ Prevalence = Annotated[
         help="The fraction of suspected cases that test positive here. Schuster's was 0.48.",
     ),
 ]
+Device = Annotated[
+    str | None,
+    typer.Option(envvar="LOBEWISE_DEVICE", help="cpu or cuda. By default CUDA if there is one."),
+]

@@ -6,9 +6,11 @@ import sys
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from typer.testing import CliRunner
 
 from lobewise.radiomics import extract
 from lobewise.radiomics.names import FEATURE_NAMES
+from lobewise_cli.main import app
 from tests.reference.cases import as_image, blob, tissue
 
 
@@ -54,3 +56,32 @@ def test_a_refusal_names_its_cause_and_writes_nothing(run, tmp_path, options, st
     assert cause in result.stderr
     assert "Traceback" not in result.stderr
     assert not list(tmp_path.glob("f.*"))
+
+
+def in_process(*arguments):
+    return CliRunner().invoke(app, ["radiomics", *map(str, arguments)], catch_exceptions=False)
+
+
+def test_pyradiomics_batch_table_gets_its_features_and_goes_on_past_a_bad_row(run, tmp_path):
+    (table := tmp_path / "cases.csv").write_text(
+        "ID,Image,Mask,Label\n=a,image.nii.gz,mask.nii.gz,2\nb,lost.nrrd,mask.nii.gz,\n"
+        f"c,{tmp_path / 'image.nii.gz'},mask.nii.gz,\n"
+    )
+    result = in_process(table, "--out", tmp_path / "f.csv", "--label", 1)
+    assert (result.exit_code, "lost.nrrd" in result.stderr) == (0, True)
+    rows = list(csv.DictReader((tmp_path / "f.csv").read_text().splitlines()))
+    volumes = [(row["ID"], row["original_shape_VoxelVolume"]) for row in rows]
+    assert volumes == [("'=a", "2.0"), ("b", ""), ("c", f"{blob().sum()}.0")]
+    assert tuple(rows[0])[5:] == FEATURE_NAMES
+
+
+def test_every_label_and_maps(run, tmp_path):
+    given = tmp_path / "image.nii.gz", tmp_path / "mask.nii.gz", "--params", tmp_path / "p.yaml"
+    given[-1].write_text("featureClass: {firstorder: [Maximum]}\nvoxelSetting: {initValue: .nan}")
+    in_process(*given, "--each-label", "--out", tmp_path / "f.json")
+    assert [row["label"] for row in json.loads((tmp_path / "f.json").read_text())] == [1, 2]
+    in_process(*given, "--mode", "voxel", "--label", 1, "--out", tmp_path / "maps")
+    found = sitk.ReadImage(tmp_path / "maps" / "original_firstorder_Maximum.nrrd")
+    values = sitk.GetArrayFromImage(found)
+    assert np.isfinite(values).sum() == blob().sum()
+    assert np.nanmax(values) == tissue()[blob() > 0].max()

@@ -1,14 +1,22 @@
 """`lobewise fit`: a site's own diagnostic models, from its own cohort."""
 
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Option
 
 from lobewise.fitting.options import ControlBy, FitOptions, Method
 from lobewise_cli.model_options import WeightsDir
+from lobewise_cli.research_options import (
+    Ignore,
+    LabelColumn,
+    Negative,
+    PatientColumn,
+    Positive,
+    SheetName,
+    print_result,
+)
 from lobewise_cli.start_up import quick_imports
 
 app = typer.Typer()
@@ -19,22 +27,29 @@ def fit(
     table: Annotated[
         Path, typer.Argument(help="A CSV or xlsx file of features and signs, or of scan paths.")
     ],
-    label: Annotated[str, Option(help="The column with the confirmed diagnosis.")],
+    label: LabelColumn,
     out: Annotated[Path, Option(help="The folder for the model files and the report.")],
-    positive: Annotated[
-        str | None, Option(help="The label to predict, if it is not COVID-19, yes or 1.")
-    ] = None,
-    negative: Annotated[
-        str | None, Option(help="The label to compare with. Rows of any third are left out.")
-    ] = None,
+    positive: Positive = None,
+    negative: Negative = None,
     class_names: Annotated[
         tuple[str, str] | None, Option(help="What reports call the positive and negative class.")
     ] = None,
-    patient: Annotated[
-        str | None, Option(help="The column that tells patients apart, if it has an unusual name.")
+    patient: PatientColumn = None,
+    site: Annotated[
+        str | None, Option(help="The column of hospitals, to also leave out one at a time.")
     ] = None,
-    sheet: Annotated[str | None, Option(help="The workbook's sheet, if several fit.")] = None,
-    ignore: Annotated[list[str] | None, Option(help="A column to leave out. Repeatable.")] = None,
+    sheet: SheetName = None,
+    ignore: Ignore = None,
+    sign: Annotated[
+        list[str] | None, Option(help="A column with a CT sign of your own. Repeatable.")
+    ] = None,
+    covariate: Annotated[
+        list[str] | None, Option(help="A column with a clinical value of your own. Repeatable.")
+    ] = None,
+    feature: Annotated[
+        list[str] | None,
+        Option(help="A column of a radiomics feature, or a pattern such as 'deep_*'. Repeatable."),
+    ] = None,
     cohort: Annotated[
         str, Option(help="A description of the cohort, shown beside each score.")
     ] = FitOptions.cohort,
@@ -64,9 +79,7 @@ def fit(
 ) -> None:
     """Fit and validate the models of Huang, Schuster and Wu on a cohort."""
     with quick_imports():
-        from rich.console import Console
-        from rich.progress import Progress
-
+        from lobewise.api import tracking
         from lobewise.fitting import run
 
     options = FitOptions(
@@ -75,7 +88,11 @@ def fit(
         negative=negative,
         class_names=class_names,
         patient=patient,
+        site=site,
         sheet=sheet,
+        signs=tuple(sign or ()),
+        covariates=tuple(covariate or ()),
+        features=tuple(feature or ()),
         ignore=tuple(ignore or ()),
         cohort=cohort.strip() or FitOptions.cohort,
         notes=tuple(note or ()),
@@ -88,17 +105,6 @@ def fit(
         seed=seed,
         weights_dir=weights_dir,
     )
-    with Progress(console=Console(stderr=True)) as progress:
-
-        def track(items: Iterable[Any], description: str, total: int) -> Iterable[Any]:
-            return progress.track(items, total, description=description)
-
+    with tracking(True) as track:
         result = run.fit(table, out, options, track)
-
-    for line in result.notes:
-        typer.echo(f"Note: {line}", err=True)
-    typer.echo(f"{result.classes.positive} against {result.classes.negative}, cross-validated:")
-    for name, figures in result.validation.items():
-        low, high = figures["auc_interval"]
-        typer.echo(f"  {name:<18} AUC {figures['auc']:.3f} ({low:.3f} to {high:.3f})")
-    typer.echo(f"Report: {out / 'report.html'}")
+    print_result(result, result.notes)

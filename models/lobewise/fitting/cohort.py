@@ -33,6 +33,7 @@ class Cohort:
 
     `answers` holds the signs and clinical values as they were given. Patients who share a number
     in `pairs` were matched, and those who share one in `strata` are alike in their `controls`.
+    `own_signs` and `covariates` name the columns that the user declared as such.
     """
 
     classes: Classes
@@ -45,6 +46,9 @@ class Cohort:
     images: Images | None = None
     pairs: Indices | None = None
     strata: Indices | None = None
+    own_signs: frozenset[str] = frozenset()
+    covariates: frozenset[str] = frozenset()
+    sites: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.patients)
@@ -56,15 +60,17 @@ class Cohort:
 
     @cached_property
     def signs(self) -> Indices:
-        return np.flatnonzero([column.input in SIGNS for column in self.columns])
+        return np.flatnonzero([c.input in SIGNS or c.input in self.own_signs for c in self.columns])
 
     @cached_property
     def clinical(self) -> Indices:
-        return np.flatnonzero([column.input in CLINICAL for column in self.columns])
+        names = CLINICAL.keys() | self.covariates
+        return np.flatnonzero([column.input in names for column in self.columns])
 
     @cached_property
     def features(self) -> Indices:
-        return np.flatnonzero([column.input not in VOCABULARY for column in self.columns])
+        others = VOCABULARY.keys() | self.own_signs | self.covariates
+        return np.flatnonzero([column.input not in others for column in self.columns])
 
     @cached_property
     def texture(self) -> Indices:
@@ -91,16 +97,20 @@ class Cohort:
             answers={name: [given[row] for row in rows] for name, given in self.answers.items()},
             controls={name: values[rows] for name, values in self.controls.items()},
             images=images,
+            sites=tuple(self.sites[row] for row in rows) if self.sites else (),
         )
 
     def require_both_classes(self, who: str) -> None:
-        positives, negatives = self.counts
-        if min(positives, negatives) < FOLDS:
-            raise DeclinedError(
-                f"Too few {who}: {positives} {self.classes.positive} and {negatives}"
-                f" {self.classes.negative}. Validation in {FOLDS} folds needs at least {FOLDS} of"
-                " each, and a useful model several times as many."
-            )
+        require_both_classes(self.classes, *self.counts, who)
+
+
+def require_both_classes(classes: Classes, positives: int, negatives: int, who: str) -> None:
+    if min(positives, negatives) < FOLDS:
+        raise DeclinedError(
+            f"Too few {who}: {positives} {classes.positive} and {negatives}"
+            f" {classes.negative}. Validation in {FOLDS} folds needs at least {FOLDS} of"
+            " each, and a useful model several times as many."
+        )
 
 
 def forest_features(names: list[str]) -> Indices:

@@ -7,12 +7,14 @@ import numpy as np
 
 from lobewise.diagnosis.model_file import FORMAT, RADSCORE, ModelFile
 from lobewise.fitting.classifier import Classifier
-from lobewise.fitting.cohort import FOLDS, Cohort, medians
+from lobewise.fitting.cohort import FOLDS, Cohort
+from lobewise.fitting.columns import LEVEL_MARK
 from lobewise.fitting.logistic import Logistic, Scaling
 from lobewise.fitting.options import ControlBy, FitOptions
+from lobewise.fitting.record import BySite
 from lobewise.fitting.results import Performance, Results, Validated
 from lobewise.fitting.roc import Auc
-from lobewise.report.scores import SCORE_TITLES, Validation
+from lobewise.report.scores import SCORE_TITLES, Check, Validation
 from lobewise.report.signs import VOCABULARY, Kind
 
 VALIDATION_FORMAT = 1
@@ -86,7 +88,7 @@ def _inputs(cohort: Cohort, scaling: Scaling, z_scores: bool) -> dict[str, dict[
         scale = {"mean": scaling.mean[at], "deviation": scaling.deviation[at]} if z_scores else {}
         inputs[name] = {
             **{key: float(number) for key, number in scale.items()},
-            "median": _rounded(medians(values[:, None])[0]),
+            "median": _rounded(scaling.fill[at]),
             "range": (_rounded(np.nanmin(values)), _rounded(np.nanmax(values))),
         }
     return inputs
@@ -175,7 +177,8 @@ def describe_validation(model: Validated, options: FitOptions) -> str:
     if model.confounding:
         matched = options.control_by is ControlBy.MATCHING
         how = "on pairs matched by" if matched else "within strata of"
-        method += f", {how} {', '.join(model.cohort.controls).replace('_', ' ')}"
+        names = dict.fromkeys(name.partition(LEVEL_MARK)[0] for name in model.cohort.controls)
+        method += f", {how} {', '.join(names).replace('_', ' ')}"
     return method + "."
 
 
@@ -187,6 +190,8 @@ def _validation(model: Validated, options: FitOptions) -> Validation:
             f" confounders alone, with no lung, reach {confounding.controls_uncontrolled.auc:.2f}"
             f" unadjusted and {confounding.controls.auc:.2f} adjusted."
         )
+    if elsewhere := _on_other_sites(model.by_site):
+        notes.append(f"On hospitals left out of the fit, the AUC is {elsewhere[0].auc:.2f}.")
     if area.interval[0] <= 0.5:
         notes.append("In validation this model was not clearly better than chance.")
     if min(model.cohort.counts) < SMALL_CLASS:
@@ -196,6 +201,21 @@ def _validation(model: Validated, options: FitOptions) -> Validation:
         auc=round(area.auc, 4),
         auc_interval=(round(area.interval[0], 4), round(area.interval[1], 4)),
         notes=(*notes, *options.notes),
+        other_checks=elsewhere,
+    )
+
+
+def _on_other_sites(by_site: BySite | None) -> tuple[Check, ...]:
+    area = (by_site.within or by_site.pooled) if by_site else None
+    if area is None or area.auc is None:
+        return ()
+    interval = area.interval if isinstance(area, Auc) else area.auc_interval
+    return (
+        Check(
+            method="Leaving out one hospital at a time.",
+            auc=round(area.auc, 4),
+            auc_interval=interval and (round(interval[0], 4), round(interval[1], 4)),
+        ),
     )
 
 
@@ -234,6 +254,8 @@ def _summary(model: Validated, file: str | None, options: FitOptions) -> dict[st
                 for index in model.fitted.columns
             },
         }
+    if model.by_site:
+        summary["leave_one_site_out"] = model.by_site.as_json()
     if confounding := model.confounding:
         summary["uncontrolled"] = _area(confounding.uncontrolled)
         summary["controls_only"] = _area(confounding.controls)

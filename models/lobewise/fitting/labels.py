@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from lobewise.errors import DeclinedError
-from lobewise.fitting.options import FitOptions
+from lobewise.fitting.options import TableOptions
 from lobewise.report.scores import Classes
 from lobewise.report.signs import canonical, is_blank, letters, parse_flag
 
@@ -33,9 +34,16 @@ def _looks_positive(key: str, label: str) -> bool:
 
 
 def read_labels(
-    labels: Sequence[str], heading: str, options: FitOptions, notes: list[str]
+    labels: Sequence[str],
+    heading: str,
+    options: TableOptions,
+    notes: list[str],
+    expected: Classes | None = None,
 ) -> tuple[Classes, list[bool | None]]:
-    """The classes and, for each row, whether it is positive; None for a row to leave out."""
+    """The classes and, for each row, whether it is positive; None for a row to leave out.
+
+    `expected` are the classes of fitted models, which count as chosen where the labels name them.
+    """
     if "+" in labels:  # Beside a plus, a dash is a result and not a gap.
         labels = ["no" if label == "-" else label for label in labels]
     keys = [_key(label) for label in labels]
@@ -51,6 +59,11 @@ def read_labels(
             raise DeclinedError(f"No row has the label {choice!r}. The labels are {found}.")
         return key
 
+    if expected and options.positive is None and _key(expected.positive) in counts:
+        negative = expected.negative if _key(expected.negative) in counts else None
+        options = replace(
+            options, positive=expected.positive, negative=options.negative or negative
+        )
     if len(counts) < 2:
         raise DeclinedError(f"Column {heading!r} must hold two classes, but has {found or 'none'}.")
     if len(counts) > 2 and options.positive is None:

@@ -10,7 +10,7 @@ import numpy as np
 from lobewise.diagnosis.model_file import LARGEST
 from lobewise.errors import DeclinedError
 from lobewise.fitting.cohort import Floats
-from lobewise.fitting.sheet import Cell, Sheet
+from lobewise.fitting.sheet import Cell, Sheet, faulty_rows
 from lobewise.report.signs import is_blank
 
 _UNDEFINED = {"inf", "-inf", "+inf", "none", "#div/0!", "#num!", "#value!", "#null!"}
@@ -68,7 +68,14 @@ class NumberReader:
                 values = np.array([cell if cell != "" else np.nan for cell in cells], float)
         if values is None:
             marks = (_marks(cells) or self._table_marks) if self._has_commas else {"."}
-            values = np.array([self._number(c, marks, index, row) for row, c in enumerate(cells)])
+            values, faults = np.empty(len(cells)), {}
+            for row, cell in enumerate(cells):
+                try:
+                    values[row] = self._number(cell, marks, index, row)
+                except DeclinedError as fault:
+                    faults[self._sheet.numbers[row]] = str(fault)
+            if faults:
+                raise faulty_rows(faults)
         values[np.isinf(values)] = np.nan
         if (huge := np.flatnonzero(np.abs(values) > LARGEST / 2)).size:
             raise self._declined(index, huge[0], "is too large to be a measurement")

@@ -22,26 +22,36 @@ class ControlBy(StrEnum):
 
 
 @dataclass(frozen=True)
-class FitOptions:
-    """The options of `lobewise fit`, which docs/fitting.md describes."""
+class TableOptions:
+    """How a cohort's table is read. docs/fitting.md describes each option."""
 
     label: str
     positive: str | None = None
     negative: str | None = None
     class_names: tuple[str, str] | None = None
     patient: str | None = None
+    site: str | None = None
     sheet: str | None = None
     ignore: tuple[str, ...] = ()
+    signs: tuple[str, ...] = ()
+    covariates: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
+    controls: tuple[str, ...] = ()
+    weights_dir: Path | None = None
+
+
+@dataclass(frozen=True)
+class FitOptions(TableOptions):
+    """The options of `lobewise fit`."""
+
     cohort: str = "This site's cohort"
     notes: tuple[str, ...] = ()
     methods: tuple[Method, ...] = tuple(Method)
-    controls: tuple[str, ...] = ()
     control_by: ControlBy = ControlBy.MATCHING
     reference: bool = False
     bootstraps: int = 1000
     repeats: int = 5
     seed: int = 0
-    weights_dir: Path | None = None
 
 
 def silently(items: Iterable[Any], description: str, total: int) -> Iterable[Any]:

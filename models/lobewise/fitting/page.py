@@ -7,10 +7,8 @@ from math import exp
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from scipy.special import ndtr
 
-from lobewise import __version__
 from lobewise.diagnosis.model_file import ModelFile
 from lobewise.fitting import diagrams, export, figures, huang, wu
 from lobewise.fitting.cohort import Cohort
@@ -19,17 +17,13 @@ from lobewise.fitting.logistic import Logistic
 from lobewise.fitting.options import Method
 from lobewise.fitting.record import evaluate
 from lobewise.fitting.results import Results, Validated
-from lobewise.fitting.roc import Z_95, Auc, Proportion
+from lobewise.fitting.roc import Z_95
+from lobewise.fitting.templates import render, title
 from lobewise.fitting.univariate import association, contingency_test, is_binary
 from lobewise.report.scores import SCORE_TITLES
 from lobewise.report.signs import VOCABULARY
 
 LISTED = 25
-_TITLES = SCORE_TITLES | {
-    "naive_bayes": "Naive Bayes",
-    "nearest_neighbours": "5 nearest neighbours",
-    "decision_tree": "Decision tree",
-}
 _SCORES = {
     Method.HUANG: ("combined", "radiomics_only", "signs_only"),
     Method.SCHUSTER: ("pcr_radiological", "pcr_clinical", "tree_radiological", "tree_clinical"),
@@ -37,24 +31,11 @@ _SCORES = {
 }
 
 
-def title(name: str) -> str:
-    score = export.score_name(name)
-    return _TITLES[score] + ", fixed form" * (score != name)
-
-
 def render_page(results: Results, files: Mapping[str, ModelFile]) -> str:
-    environment = Environment(
-        loader=PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"title": title, "estimate": _estimate, "p": _p_value}
     scores = {name: results.models[name] for name in SCORE_TITLES if name in results.models}
     sections = {method: _section(results, files, method) for method in results.cohorts}
-    return environment.get_template("report.html.j2").render(
-        version=__version__,
+    return render(
+        "fitting/report.html.j2",
         results=results,
         scores=scores,
         validation=export.describe_validation(next(iter(results.models.values())), results.options),
@@ -64,22 +45,13 @@ def render_page(results: Results, files: Mapping[str, ModelFile]) -> str:
         huang=sections.get(Method.HUANG),
         schuster=sections.get(Method.SCHUSTER),
         wu=sections.get(Method.WU),
+        by_site={name: model.by_site for name, model in scores.items() if model.by_site},
+        curves=curves,
         lasso=results.selection and results.selection.lasso,
         lasso_path=figures.lasso_path,
         fixed_form_lacks=huang.missing_from_fixed_form(results.cohort),
         **_texture(results),
     )
-
-
-def _estimate(figure: Auc | Proportion | None) -> str:
-    if figure is None:
-        return "none"
-    value = figure.auc if isinstance(figure, Auc) else figure.value
-    return f"{value:.2f} ({figure.interval[0]:.2f}\N{EN DASH}{figure.interval[1]:.2f})"
-
-
-def _p_value(p: float) -> str:
-    return "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def _delong(scores: Mapping[str, Validated]) -> Iterator[tuple[str, str, float, float]]:
@@ -98,8 +70,8 @@ def _variables(cohort: Cohort) -> Iterator[tuple[str, str, str, float, str]]:
     tested = set()
     for index in (*cohort.signs, *cohort.clinical):
         column, values = cohort.columns[index], cohort.values[:, index]
-        term = VOCABULARY[column.input]
-        if term.name not in tested and len(set(cohort.answers[term.name]) - {None}) > 2:
+        term = VOCABULARY.get(column.input)
+        if term and term.name not in tested and len(set(cohort.answers[term.name]) - {None}) > 2:
             tested.add(term.name)
             if term.choices:
                 given = np.array(cohort.answers[term.name], object)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import compress
 from statistics import median_high
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from lobewise.diagnosis.model_file import Column
 from lobewise.errors import DeclinedError
-from lobewise.fitting.cohort import Cohort, Floats, Images, Indices, forest_features
+from lobewise.fitting.cohort import Cohort, Flags, Floats, Images, Indices, forest_features
 from lobewise.fitting.sheet import listed
 from lobewise.fitting.table import Table
 from lobewise.profiles.names import SLICE_PREFIX
@@ -19,28 +20,60 @@ from lobewise.report.signs import CONCLUSION, DECIDED_BY, VOCABULARY, Kind, Term
 _FINGERPRINT = 10
 
 
-def build_cohort(table: Table, notes: list[str]) -> Cohort:
-    names = list(table.features)
-    # The slice profile serves the reference models; a site's own use the full one.
-    full_profile = [name for name in names if not name.startswith(SLICE_PREFIX)]
-    names = full_profile or names
-    by_row = np.array([table.features[name] for name in names]).reshape(-1, len(table.numbers)).T
-    groups = _rows_by_patient(table, by_row)
-    rows = list(groups.values())
-    patient_of_row = np.empty(len(by_row), np.intp)
-    for patient, members in enumerate(rows):
-        patient_of_row[members] = patient
-    if len(rows) < len(by_row):
-        notes.append(f"The {len(by_row)} rows belong to {len(rows)} patients, and were averaged.")
+@dataclass(frozen=True)
+class Patients:
+    """A table by patient. `of_row` gives each row's patient."""
 
-    features = _mean_by_patient(by_row, patient_of_row)
+    names: tuple[str, ...]
+    positive: Flags
+    sites: tuple[str, ...]
+    answers: dict[str, list[Value]]
+    of_row: Indices
+
+    def means(self, columns: dict[str, Floats]) -> dict[str, Floats]:
+        means = _mean_by_patient(_matrix(columns, len(self.of_row)), self.of_row)
+        return dict(zip(columns, means.T, strict=True))
+
+
+def gather_patients(table: Table, notes: list[str]) -> Patients:
+    count = len(table.numbers)
+    groups = _rows_by_patient(table, _matrix(table.features, count))
+    rows = list(groups.values())
+    of_row = np.empty(count, np.intp)
+    for patient, members in enumerate(rows):
+        of_row[members] = patient
+    given = len(set(table.numbers))  # A scan's slices share their number.
+    if len(rows) < given:
+        notes.append(f"The {given} rows belong to {len(rows)} patients, and were averaged.")
+    return Patients(
+        names=tuple(groups),
+        positive=np.array([table.positive[members[0]] for members in rows]),
+        sites=tuple(table.sites[members[0]] for members in rows) if table.sites else (),
+        answers={
+            name: [_summarise(VOCABULARY[name], [said[row] for row in own]) for own in rows]
+            for name, said in table.answers.items()
+        },
+        of_row=of_row,
+    )
+
+
+def _matrix(columns: dict[str, Floats], rows: int) -> Floats:
+    return np.array(list(columns.values())).reshape(len(columns), rows).T
+
+
+def build_cohort(table: Table, notes: list[str]) -> Cohort:
+    patients = gather_patients(table, notes)
+    # The slice profile serves the reference models; a site's own use the full one.
+    full_profile = {n: v for n, v in table.features.items() if not n.startswith(SLICE_PREFIX)}
+    names = list(full_profile or table.features)
+    by_row = _matrix(full_profile or table.features, len(table.numbers))
+    features = _mean_by_patient(by_row, patients.of_row)
     measured = features[~np.isnan(features).all(axis=1)]
     usable = 2 * np.isnan(measured).sum(axis=0) <= len(measured)
-    answers = {
-        name: [_summarise(VOCABULARY[name], [given[row] for row in members]) for members in rows]
-        for name, given in table.answers.items()
-    }
+    answers, own = patients.answers, patients.means(table.signs | table.covariates)
     sparse = [name for name, given in answers.items() if 2 * given.count(None) > len(given)]
+    sparse += [name for name, given in own.items() if 2 * np.isnan(given).sum() > len(given)]
+    own = {name: given for name, given in own.items() if name not in sparse}
     dropped = [name for name in sparse if name != CONCLUSION.name] + list(compress(names, ~usable))
     if dropped:
         notes.append(
@@ -51,7 +84,8 @@ def build_cohort(table: Table, notes: list[str]) -> Cohort:
         notes.append(f"Missing feature values, each filled with its feature's median: {gaps}.")
 
     inputs = _inputs({name: given for name, given in answers.items() if name not in sparse})
-    if partial := [name for name, given in inputs.items() if None in given]:
+    partial = [name for name, given in inputs.items() if None in given]
+    if partial := partial + [name for name, given in own.items() if np.isnan(given).any()]:
         notes.append(
             f"Unknown for some patients, for whom its frequency stands in: {listed(partial)}."
         )
@@ -60,20 +94,20 @@ def build_cohort(table: Table, notes: list[str]) -> Cohort:
         for name, given in inputs.items()
         for column in _columns(VOCABULARY[name], given)
     }
-    if not indicators and not names:
+    if not (indicators or own or names):
         raise DeclinedError("The table holds no features, signs, clinical values or scan paths.")
     return Cohort(
         classes=table.classes,
-        patients=tuple(groups),
-        positive=np.array([table.positive[members[0]] for members in rows]),
-        columns=(*indicators, *(Column(input=name) for name in names)),
-        values=np.column_stack([*indicators.values(), features]),
+        patients=patients.names,
+        positive=patients.positive,
+        columns=(*indicators, *(Column(input=name) for name in (*own, *names))),
+        values=np.column_stack([*indicators.values(), *own.values(), features]),
         answers=answers,
-        controls={
-            name: _mean_by_patient(values[:, None], patient_of_row)[:, 0]
-            for name, values in table.controls.items()
-        },
-        images=_images(names, by_row[:, usable], patient_of_row),
+        controls=patients.means(table.controls),
+        images=_images(names, by_row[:, usable], patients.of_row),
+        own_signs=frozenset(table.signs),
+        covariates=frozenset(table.covariates),
+        sites=patients.sites,
     )
 
 

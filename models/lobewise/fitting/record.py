@@ -5,13 +5,15 @@ SciPy alone, and `curves.py` draws it.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict, Field
 
 from lobewise.fitting.cohort import Flags, Floats
-from lobewise.fitting.roc import estimate_auc, net_benefit
+from lobewise.fitting.roc import Auc, estimate_auc, net_benefit
 
 MAX_ROC_POINTS = 500
 THRESHOLDS = np.arange(1, 96) / 100
@@ -56,6 +58,10 @@ class Record(_Frozen):
     calibration: Calibration | None = None
     decision: Decision | None = None
 
+    def figures(self) -> dict[str, Any]:
+        """As JSON, without the curves."""
+        return self.model_dump(mode="json", exclude={"roc", "calibration", "decision"})
+
 
 def evaluate(positive: ArrayLike, probability: ArrayLike) -> Record:
     """The record of one probability for each patient, or of a row of them for each repeat.
@@ -98,6 +104,28 @@ def evaluate_by(
         name: evaluate(truth[names == name], scores[..., names == name])
         for name in sorted(set(groups))
     }
+
+
+@dataclass(frozen=True)
+class BySite:
+    """`within` compares only patients of one hospital, if any has two of each class."""
+
+    pooled: Record
+    within: Auc | None
+    sites: dict[str, Record]
+
+    def as_json(self) -> dict[str, Any]:
+        within = self.within and {"auc": self.within.auc, "auc_interval": self.within.interval}
+        sites = {site: record.figures() for site, record in self.sites.items()}
+        return {"within_sites": within, "pooled": self.pooled.figures(), "sites": sites}
+
+
+def evaluate_sites(sites: Sequence[str], positive: Flags, probability: Floats) -> BySite:
+    records, within = evaluate_by(sites, positive, probability), None
+    if any(record.auc is not None for record in records.values()):
+        strata = np.unique(sites, return_inverse=True)[1]
+        within = estimate_auc(positive, probability, strata)
+    return BySite(evaluate(positive, probability), within, records)
 
 
 def _roc(positive: Flags, probability: Floats) -> Roc:

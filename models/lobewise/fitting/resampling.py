@@ -85,6 +85,22 @@ class Resampler:
             held_out[name] = HeldOut(probability, probability >= cutoff)
         return held_out
 
+    def leave_sites_out(self, cohort: Cohort, procedure: Procedure, what: str) -> dict[str, Floats]:
+        """Each patient's probabilities by models of the other sites; NaN if those are too few."""
+        sites = np.array(cohort.sites)
+        tests = [sites == site for site in sorted(set(cohort.sites))]
+        tests = [t for t in tests if np.bincount(cohort.positive[~t], minlength=2).min() >= FOLDS]
+
+        def hold_out(job: int) -> dict[str, Floats]:
+            models = procedure(cohort, np.flatnonzero(~tests[job]), self.rng(5, job))
+            return {name: m.predict(cohort.values[tests[job]]) for name, m in models.items()}
+
+        held_out: dict[str, Floats] = {}
+        for test, result in zip(tests, self._each(hold_out, range(len(tests)), what), strict=True):
+            for name, probability in result.items():
+                held_out.setdefault(name, np.full(len(cohort), np.nan))[test] = probability
+        return held_out
+
     def cross_validate_images(self, cohort: Cohort, what: str) -> HeldOut:
         """Wu's forest on single images, all of a patient's in that patient's fold."""
         assert cohort.images is not None

@@ -9,8 +9,10 @@ from lobewise.fitting import control, huang, schuster, wu
 from lobewise.fitting.classifier import Fitted, Procedure
 from lobewise.fitting.cohort import FOLDS, Cohort, Floats, Indices
 from lobewise.fitting.options import FitOptions, Method
+from lobewise.fitting.record import BySite, evaluate_sites
 from lobewise.fitting.resampling import Bootstrap, HeldOut, Resampler
 from lobewise.fitting.roc import Auc, Proportion, auc, classification, estimate_auc
+from lobewise.fitting.sheet import listed
 from lobewise.report.signs import CONCLUSION
 
 STRONGLY_SUSPICIOUS = 5
@@ -43,6 +45,7 @@ class Validated:
     apparent_auc: float
     bootstrap: Bootstrap | None
     confounding: Confounding | None
+    by_site: BySite | None
 
 
 @dataclass(frozen=True)
@@ -135,6 +138,7 @@ def _validate(
         if bootstrapped
         else {}
     )
+    by_site = _leave_sites_out(results, cohort, resampler, procedure, title) if cohort.sites else {}
     confounding = {}
     if everyone.controls:
         uncontrolled = (
@@ -156,9 +160,28 @@ def _validate(
             apparent_auc=auc(cohort.positive, model.predict(cohort.values)),
             bootstrap=bootstraps.get(name),
             confounding=confounding.get(name),
+            by_site=by_site.get(name),
         )
     results.cohorts[method] = cohort
     return cohort
+
+
+def _leave_sites_out(
+    results: Results, cohort: Cohort, resampler: Resampler, procedure: Procedure, title: str
+) -> dict[str, BySite]:
+    held_out = resampler.leave_sites_out(cohort, procedure, f"{title}: hospitals")
+    sites = np.array(cohort.sites)
+    scored = ~np.isnan(next(iter(held_out.values()), np.full(len(cohort), np.nan)))
+    note = (
+        f"Without these hospitals a class has under {FOLDS} patients, so they were never left out:"
+        f" {listed(sorted(set(sites[~scored].tolist())))}."
+    )
+    if not scored.all() and note not in results.notes:
+        results.notes.append(note)
+    return {
+        name: evaluate_sites(sites[scored].tolist(), cohort.positive[scored], probability[scored])
+        for name, probability in held_out.items()
+    }
 
 
 def _controls_auc(cohort: Cohort, resampler: Resampler, repeats: int) -> Auc:

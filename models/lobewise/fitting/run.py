@@ -1,12 +1,9 @@
 """`lobewise fit`, from the cohort's file to the model files and the report."""
 
-import csv
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
@@ -22,34 +19,44 @@ from lobewise.diagnosis.loading import (
 from lobewise.diagnosis.model_file import ModelFile
 from lobewise.errors import DeclinedError
 from lobewise.fitting import export
-from lobewise.fitting.cohort import Cohort, Indices
+from lobewise.fitting.cohort import Cohort, Indices, require_both_classes
+from lobewise.fitting.files import PREDICTIONS_FILE, prepare_folder, write_predictions, writing_to
 from lobewise.fitting.options import FitOptions, Method, Track, silently
-from lobewise.fitting.page import render_page, title
+from lobewise.fitting.page import render_page
 from lobewise.fitting.patients import build_cohort
 from lobewise.fitting.resampling import Resampler
 from lobewise.fitting.results import Results, run_huang, run_schuster, run_wu
-from lobewise.fitting.table import read_table
+from lobewise.fitting.summary import REPORT_FILE, Shown, auc_line
+from lobewise.fitting.table import Table, read_table
+from lobewise.fitting.templates import title
 from lobewise.report.scores import SCORE_TITLES, Classes
 
 
-@dataclass(frozen=True)
-class FitResult:
+@dataclass(frozen=True, repr=False)
+class FitResult(Shown):
     """The model files by name, the content of validation.json, and what the user should know."""
 
     classes: Classes
     models: dict[str, ModelFile]
     validation: dict[str, dict[str, Any]]
     notes: list[str]
+    out: Path
+
+    def __repr__(self) -> str:
+        lines = [f"{self.classes.positive} against {self.classes.negative}, cross-validated:"]
+        lines += [auc_line(name, figures) for name, figures in self.validation.items()]
+        return "\n".join([*lines, f"Report: {self.out / REPORT_FILE}"])
 
 
 def fit(path: Path, out: Path, options: FitOptions, track: Track = silently) -> FitResult:
     """Fit and validate every model that the cohort's columns allow, and write them to `out`."""
     notes: list[str] = []
     table = read_table(path, options, notes)
-    with _writing_to(out):  # Better to learn it now than after the fit.
-        out.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=out).close()
+    if options.site and len(set(table.sites)) < 2:
+        raise DeclinedError(f"Column {options.site!r} names one hospital, so none can be left out.")
+    prepare_folder(out)
     if table.scans:
+        _require_enough_scans(table)
         from lobewise.fitting.scans import measure_scans  # Imports torch.
 
         table = measure_scans(table, out / "cache", options, track, notes)
@@ -63,7 +70,7 @@ def fit(path: Path, out: Path, options: FitOptions, track: Track = silently) -> 
     validation = export.validation_json(results, files)
     page = render_page(results, files)
 
-    with _writing_to(out):
+    with writing_to(out):
         _remove_earlier_models(out)
         for name, file in files.items():
             target = out / export.file_name(name)
@@ -71,17 +78,16 @@ def fit(path: Path, out: Path, options: FitOptions, track: Track = silently) -> 
             write_model(file, target)
         summary = json.dumps(validation, indent=2) + "\n"
         (out / VALIDATION_FILE).write_text(summary, encoding="utf-8")
-        (out / "report.html").write_text(page, encoding="utf-8")
-        _write_predictions(results, out / "predictions.csv")
-    return FitResult(table.classes, files, validation, notes)
+        (out / REPORT_FILE).write_text(page, encoding="utf-8")
+        _write_predictions(results, out / PREDICTIONS_FILE)
+    return FitResult(table.classes, files, validation, notes, out)
 
 
-@contextmanager
-def _writing_to(out: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise DeclinedError(f"The results cannot be written to {out}: {error.strerror}.") from error
+def _require_enough_scans(table: Table) -> None:
+    """Before any is analysed."""
+    rows = zip(table.patients, table.scans, table.positive, strict=True)
+    classes = list({name.casefold() or scan: label for name, scan, label in rows if scan}.values())
+    require_both_classes(table.classes, classes.count(True), classes.count(False), "patients")
 
 
 def fit_cohort(cohort: Cohort, options: FitOptions, notes: list[str], track: Track) -> Results:
@@ -150,8 +156,9 @@ def _cautions(results: Results, files: dict[str, ModelFile]) -> list[str]:
         )
     if foreign := foreign_features(name for file in files.values() for name in file.features):
         cautions.append(
-            f"Lobewise does not measure {len(foreign)} of the features in these models, such as"
+            f"Lobewise does not measure {len(foreign)} of the inputs in these models, such as"
             f" {foreign[0]!r}, so the service will refuse the model files that use them."
+            " `lobewise validate` takes them."
         )
     return cautions
 
@@ -173,11 +180,5 @@ def _write_predictions(results: Results, path: Path) -> None:
         for name, model in results.models.items()
         if name in SCORE_TITLES
     }
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(["patient", "positive", *columns])
-        for patient, positive in zip(results.cohort.patients, results.cohort.positive, strict=True):
-            # The apostrophe keeps a spreadsheet from running a name as a formula.
-            name = f"'{patient}" if patient.startswith(("=", "+", "-", "@")) else patient
-            scores = [f"{c[patient]:.6f}" if patient in c else "" for c in columns.values()]
-            writer.writerow([name, int(positive), *scores])
+    cohort = results.cohort
+    write_predictions(path, cohort.patients, cohort.positive, columns)

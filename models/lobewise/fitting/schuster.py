@@ -9,6 +9,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from lobewise.fitting.classifier import Classifier, Fitted
 from lobewise.fitting.cohort import Cohort, Floats, Indices, assign_folds, medians
+from lobewise.fitting.columns import LEVEL_MARK
 from lobewise.fitting.logistic import Logistic, Scaling, fit_logistic, stepwise
 from lobewise.fitting.univariate import SIGNIFICANT, associations
 from lobewise.report.signs import VOCABULARY
@@ -43,8 +44,9 @@ def screen(cohort: Cohort, rows: Indices) -> dict[str, Scaling]:
 
 
 def _family(cohort: Cohort, index: int) -> str:
-    term = VOCABULARY[cohort.columns[index].input]
-    return term.family or term.name
+    name = cohort.columns[index].input
+    term = VOCABULARY.get(name)
+    return (term.family or name) if term else name.partition(LEVEL_MARK)[0]
 
 
 def spearman_p(first: Floats, second: Floats) -> float:

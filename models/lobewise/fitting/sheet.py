@@ -2,13 +2,15 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
 from math import inf
 from pathlib import Path
+from typing import Any
 from zipfile import ZipFile, is_zipfile
 
 from charset_normalizer import from_bytes
@@ -18,6 +20,8 @@ from lobewise.report.signs import letters
 
 # A spreadsheet's numbers stay numbers, since only text can have an ambiguous decimal mark.
 Cell = str | float
+# What marks the header: a heading, or a pattern for the letters of one, which may stand alone.
+Heading = str | re.Pattern[str]
 
 MAX_MB = 512
 MAX_COLUMNS = 16_384
@@ -30,6 +34,10 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _EXCEL_ROWS = 2**20
 
 
+class Percentage(float):
+    """A workbook's number that is shown as a percentage: 0.95 for 95%."""
+
+
 @dataclass(frozen=True)
 class Sheet:
     """A header, the rows under it at the same width, and each one's number in the file."""
@@ -40,6 +48,9 @@ class Sheet:
 
     def column(self, index: int) -> list[Cell]:
         return [row[index] for row in self.rows]
+
+    def only(self, rows: Sequence[int]) -> "Sheet":
+        return Sheet(self.header, [self.rows[i] for i in rows], [self.numbers[i] for i in rows])
 
     def find(self, name: str) -> int:
         """The column that a user named, in any letter case."""
@@ -55,7 +66,7 @@ def text(cell: Cell) -> str:
     return cell if isinstance(cell, str) else f"{cell:.15g}"
 
 
-def read_sheet(path: Path, label: str, sheet: str | None = None) -> Sheet:
+def read_sheet(path: Path, label: Heading, sheet: str | None = None) -> Sheet:
     """Read the table whose header holds `label`."""
     try:
         if path.stat().st_size > MAX_MB * 2**20:
@@ -76,7 +87,7 @@ def read_sheet(path: Path, label: str, sheet: str | None = None) -> Sheet:
         ) from error
 
 
-def _read_csv(path: Path, label: str) -> Sheet:
+def _read_csv(path: Path, label: Heading) -> Sheet:
     # Not best(): its guess can prefer Windows-1252 for valid UTF-8, and garble every minus sign.
     valid = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=inf)
     decoded = min(valid, key=lambda match: match.encoding == "cp1252", default=None)
@@ -98,7 +109,7 @@ def _read_csv(path: Path, label: str) -> Sheet:
     return _gather(rows(max(widths, key=widths.__getitem__)), label)
 
 
-def _read_workbook(path: Path, label: str, name: str | None) -> Sheet:
+def _read_workbook(path: Path, label: Heading, name: str | None) -> Sheet:
     import openpyxl  # Slow to import, and most cohorts are CSV.
 
     try:
@@ -121,14 +132,26 @@ def _read_workbook(path: Path, label: str, name: str | None) -> Sheet:
                 raise _no_column(label, _widest(row for top in tops.values() for row in top))
             if len(found) > 1:
                 raise DeclinedError(
-                    f"Several sheets have a column {label!r}: {listed(found)}."
-                    " Choose one with --sheet."
+                    f"Several sheets hold such a table: {listed(found)}. Choose one with --sheet."
                 )
-            return _gather(islice(sheets[found[0]].values, _EXCEL_ROWS), label)
+            return _gather(islice(_with_percentages(sheets[found[0]]), _EXCEL_ROWS), label)
     except DeclinedError:
         raise
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise.
         raise DeclinedError(f"{path.name} is not a readable xlsx workbook.") from error
+
+
+def _with_percentages(sheet: Any) -> Iterator[list[object]]:
+    for row in sheet.rows:
+        yield [
+            Percentage(cell.value) if cell.data_type == "n" and _shows_percent(cell) else cell.value
+            for cell in row
+        ]
+
+
+def _shows_percent(cell: Any) -> bool:
+    """A quoted or escaped % is only a suffix, and scales nothing."""
+    return bool(cell.value) and "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format)
 
 
 def _cells(row: Sequence[object]) -> list[Cell]:
@@ -139,7 +162,7 @@ def _cells(row: Sequence[object]) -> list[Cell]:
 
 def _cell(value: object) -> Cell:
     if isinstance(value, int | float) and not isinstance(value, bool):
-        return float(value)
+        return value if isinstance(value, float) else float(value)
     return "" if value is None else str(value).strip()
 
 
@@ -151,19 +174,20 @@ def _top(rows: Iterable[Sequence[object]]) -> list[list[Cell]]:
     return top
 
 
-def _header(top: Sequence[list[Cell]], label: str) -> int | None:
+def _header(top: Sequence[list[Cell]], label: Heading) -> int | None:
     """The row that names the label column and the most others; a title may mention it too."""
-    wanted = letters(label)
+    alone = isinstance(label, re.Pattern)
+    wanted = re.compile(letters(label) if isinstance(label, str) else label)
     widths = {
         index: sum(isinstance(cell, str) and cell != "" for cell in row)
         for index, row in enumerate(top)
-        if any(isinstance(cell, str) and letters(cell) == wanted for cell in row)
+        if any(isinstance(cell, str) and wanted.fullmatch(letters(cell)) for cell in row)
     }
     best = max(widths, key=widths.__getitem__, default=None)
-    return best if best is not None and widths[best] > 1 else None
+    return best if best is not None and (alone or widths[best] > 1) else None
 
 
-def _gather(source: Iterable[Sequence[object]], label: str) -> Sheet:
+def _gather(source: Iterable[Sequence[object]], label: Heading) -> Sheet:
     rows: list[list[Cell]] = []
     numbers, cells = [], 0
     for number, raw in enumerate(source, start=1):
@@ -202,10 +226,24 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(repr(name[:60]) for name in names[:8]) + more
 
 
-def _no_column(name: str, header: list[str]) -> DeclinedError:
+def faulty_rows(faults: Mapping[int, str]) -> DeclinedError:
+    """The first of a column's faults, with the rows of the others."""
+    first, *others = faults
+    rows = ", ".join(map(str, others[:20])) + f" and {len(others) - 20} more" * (len(others) > 20)
+    also = f" See also row{'s' * (len(others) > 1)} {rows}." if others else ""
+    return DeclinedError(faults[first] + also)
+
+
+class NoColumnError(DeclinedError):
+    """The table lacks a heading."""
+
+
+def _no_column(name: Heading, header: list[str]) -> DeclinedError:
+    if not isinstance(name, str):
+        return NoColumnError(f"The table's headings are {listed(header) or 'missing'}.")
     near = get_close_matches(name, [heading[:60] for heading in header], n=1)
     hint = f" Did you mean {near[0]!r}?" if near else ""
-    return DeclinedError(f"The table has no header with a column {name!r} beside others.{hint}")
+    return NoColumnError(f"The table has no header with a column {name!r} beside others.{hint}")
 
 
 def _too_large() -> DeclinedError:

@@ -1,43 +1,39 @@
 """Decide what each column of a cohort's table is, and read it."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from itertools import islice
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
 
-from lobewise.diagnosis.model_file import RADSCORE, product_name
+from lobewise.diagnosis.model_file import product_name
 from lobewise.errors import DeclinedError
+from lobewise.fitting import headings, paths
 from lobewise.fitting.cohort import Floats
+from lobewise.fitting.columns import LEVEL_MARK, MAX_NAME, ColumnReader, Problems
 from lobewise.fitting.labels import read_labels
-from lobewise.fitting.numbers import NumberReader, is_missing, readings
-from lobewise.fitting.options import FitOptions
-from lobewise.fitting.sheet import Cell, Sheet, listed, read_sheet, text
+from lobewise.fitting.numbers import is_missing
+from lobewise.fitting.options import TableOptions
+from lobewise.fitting.sheet import Sheet, faulty_rows, listed, read_sheet, text
 from lobewise.profiles.names import FEATURES
+from lobewise.profiles.row import IDENTIFIERS, MEASUREMENTS, NOTE, STATUS, ScanStatus
 from lobewise.report.scores import Classes
-from lobewise.report.signs import VOCABULARY, Kind, Term, Value, canonical, letters, parse_flag
+from lobewise.report.signs import VOCABULARY, Value, canonical, letters
 
-_KEY = "(u?id|identifier|no|nr|num|number|code|key)"
-_PERSON = f"(patient|subject|participant|person){_KEY}?|(pat|pt|subj){_KEY}|pid|mrn"
-# In order of preference, without punctuation.
-_PATIENT_HEADINGS = (_PERSON, "id", f"case{_KEY}?", "(patient)?name")
 _MIN_GROUPS = 10
-_IDENTIFIER = re.compile(
-    r"(|x|n|no|nr|number|index|row|unnamed_\d+|patient|subject|case|study|scan|series|slice|image"
-    r"|fold|split|version|accession|diagnostics_.*|(.*_)?(u?id|date))"
-    r"|(patient|subject|case|study|scan|series|slice|image|row|accession)_?(u?id|no|nr|number)"
-)
-_MASK_HEADING = re.compile(r"mask|seg|roi|lesion")
-_SCAN_HEADING = re.compile(r"scan|path|image|folder|file|dicom|series|nifti|volume|(^|_)(ct|dir)")
 _OUR_FEATURES = frozenset(FEATURES)
-MAX_NAME = 200
+_UNUSABLE = frozenset(ScanStatus) - {ScanStatus.ANALYSED}
 
 
 @dataclass
 class Table:
-    """The labelled rows of a cohort's table. A patient may have several."""
+    """The labelled rows of a cohort's table. A patient may have several.
+
+    `answers` are in the vocabulary. `signs` and `covariates` are the user's own.
+    """
 
     classes: Classes
     numbers: list[int]
@@ -45,67 +41,242 @@ class Table:
     patients: list[str]
     answers: dict[str, list[Value]] = field(default_factory=dict)
     features: dict[str, Floats] = field(default_factory=dict)
+    signs: dict[str, Floats] = field(default_factory=dict)
+    covariates: dict[str, Floats] = field(default_factory=dict)
     controls: dict[str, Floats] = field(default_factory=dict)
+    sites: list[str] = field(default_factory=list)
     scans: list[Path | None] = field(default_factory=list)
     masks: list[Path | None] = field(default_factory=list)
 
 
-def read_table(path: Path, options: FitOptions, notes: list[str]) -> Table:
-    """Read a cohort's file, and add to `notes` whatever it leaves out."""
-    whole = read_sheet(path, options.label, options.sheet)
+@dataclass(frozen=True)
+class Needs:
+    """What fitted models ask of another cohort: their classes, and inputs by name."""
+
+    classes: Classes
+    inputs: Collection[str]
+
+
+def read_table(
+    path: Path, options: TableOptions, notes: list[str], needs: Needs | None = None
+) -> Table:
+    """Read a cohort's file, and add to `notes` whatever it leaves out.
+
+    With `needs`, the features are just those inputs, and a column of hospitals is looked for.
+    """
+    problems = Problems()
+    whole = _usable_rows(read_sheet(path, options.label, options.sheet), notes)
     label = whole.find(options.label)
     # A total or a remark under the table has a single cell, which may lie in the label's column.
     labels = [text(row[label]) if row.count("") < len(row) - 1 else "" for row in whole.rows]
-    classes, outcomes = read_labels(labels, whole.header[label], options, notes)
+    # Should the labels be at fault, the other columns are still checked.
+    classes = Classes(positive="?", negative="?")
+    outcomes: list[bool | None] = [bool(word) or None for word in labels]
+    with problems.noted():
+        expected = needs.classes if needs else None
+        classes, outcomes = read_labels(labels, whole.header[label], options, notes, expected)
     kept = [row for row, outcome in enumerate(outcomes) if outcome is not None]
-    sheet = Sheet(whole.header, [whole.rows[i] for i in kept], [whole.numbers[i] for i in kept])
-
-    controls = [sheet.find(name) for name in options.controls]
-    taken = {label, *controls, *(sheet.find(name) for name in options.ignore)}
-    patient = sheet.find(options.patient) if options.patient else _patient_column(sheet, taken)
-    ids = [""] * len(kept) if patient is None else [text(cell) for cell in sheet.column(patient)]
-    table = Table(classes, sheet.numbers, [bool(outcomes[row]) for row in kept], ids)
-    reader = NumberReader(sheet)
-    for index in controls:
-        table.controls[sheet.header[index][:MAX_NAME] or "control"] = _control(sheet, index, reader)
-
-    unused, empty = [], []
-    seen = {product_name(sheet.header[label]): label}
-    for index, heading in enumerate(sheet.header):
-        if index in taken or index == patient:
-            continue
-        if all(is_missing(row[index]) for row in sheet.rows):
-            empty += [heading] * bool(heading)
-            continue
-        name = product_name(heading[:MAX_NAME])
-        # A column that the product knows is read or refused, and never taken for text.
-        known = name in VOCABULARY or name in _OUR_FEATURES
-        if not known and (_is_identifier(name) or not _holds_numbers(sheet, index)):
-            unused.append(index)
-        elif (first := seen.setdefault(name, index)) != index:
-            raise DeclinedError(f"Columns {first + 1} and {index + 1} are both {name!r}.")
-        elif name in VOCABULARY:
-            table.answers[name] = _answers(sheet, index, VOCABULARY[name], reader)
-        else:
-            table.features[name] = _numbers(sheet, index, reader)
-
+    sheet = whole.only(kept)
+    table = Table(classes, sheet.numbers, [bool(outcomes[row]) for row in kept], [""] * len(kept))
+    reading = _Reading(sheet, label, table, options, notes, problems)
+    reading.read_named(find_site=needs is not None)
+    reading.read_vocabulary()
     # pyradiomics' batch output keeps the paths beside the features, which need no second analysis.
-    if _OUR_FEATURES.isdisjoint(table.features):
-        _find_scans(table, sheet, unused, path.parent)
-    if not options.patient and len(set(ids)) in (1, len(ids)):
-        _check_for_patients(sheet, unused, table.positive)
-    if unused:
-        names = listed([sheet.header[index] for index in unused])
-        notes.append(f"Columns left out because they hold text or identifiers: {names}.")
-    if empty:
-        notes.append(f"Columns left out because they are empty: {listed(empty)}.")
+    if _OUR_FEATURES.isdisjoint(reading.filled.values()) and STATUS not in sheet.header:
+        with problems.noted():
+            reading.read_scans(path.parent)
+    if needs:
+        reading.read_needed(needs.inputs)
+    else:
+        reading.read_features()
+    if not options.patient and len(set(table.patients)) in (1, len(kept)):
+        with problems.noted():
+            _check_for_patients(sheet, reading.text_columns(), table.positive)
+    problems.decline_if_any()
     return table
 
 
-def _patient_column(sheet: Sheet, taken: set[int]) -> int | None:
-    free = [(letters(name), index) for index, name in enumerate(sheet.header) if index not in taken]
-    matches = (i for form in _PATIENT_HEADINGS for name, i in free if re.fullmatch(form, name))
-    return next(matches, None)
+def _usable_rows(sheet: Sheet, notes: list[str]) -> Sheet:
+    """Without the scans that `lobewise batch` marked as unfit for a model."""
+    if STATUS not in sheet.header:
+        return sheet
+    states = [text(cell).casefold() for cell in sheet.column(sheet.header.index(STATUS))]
+    if unusable := Counter(state for state in states if state in _UNUSABLE):
+        counts = ", ".join(f"{count} {state}" for state, count in unusable.items())
+        notes.append(f"Rows left out for their {STATUS}: {counts}.")
+    return sheet.only([row for row, state in enumerate(states) if state not in _UNUSABLE])
+
+
+class _Reading:
+    """Fills a table step by step. `free` holds the columns that are still unread."""
+
+    def __init__(
+        self,
+        sheet: Sheet,
+        label: int,
+        table: Table,
+        options: TableOptions,
+        notes: list[str],
+        problems: Problems,
+    ) -> None:
+        self.sheet, self.table, self.options = sheet, table, options
+        self.notes, self.problems, self.reader = notes, problems, ColumnReader(sheet, notes)
+        self.names = [product_name(heading[:MAX_NAME]) for heading in sheet.header]
+        self.filled = {
+            index: name
+            for index, name in enumerate(self.names)
+            if not all(is_missing(row[index]) for row in sheet.rows)
+        }
+        self.free = set(range(len(self.names))) - {label}
+        self.seen = {self.names[label]: label}
+
+    def _find(self, names: Collection[str]) -> list[int]:
+        found = []
+        for name in names:
+            with self.problems.noted():
+                found.append(self.sheet.find(name))
+        return found
+
+    def _take(self, index: int) -> str:
+        """A column's name, which no other that is read may have."""
+        self.free.discard(index)
+        name = self.names[index]
+        if (first := self.seen.setdefault(name, index)) != index:
+            raise DeclinedError(f"Columns {first + 1} and {index + 1} are both {name!r}.")
+        return name
+
+    def _unread(self) -> list[int]:
+        return [index for index in self.filled if index in self.free]
+
+    def _is_text(self, index: int) -> bool:
+        name = self.names[index]
+        if name in VOCABULARY or name in _OUR_FEATURES:  # Read or refused, never taken for text.
+            return False
+        return headings.is_identifier(name) or not self.reader.holds_numbers(index)
+
+    def text_columns(self) -> list[int]:
+        return list(filter(self._is_text, self._unread()))
+
+    def read_named(self, find_site: bool) -> None:
+        """The columns that the options name, and the patient's."""
+        sheet, table, options = self.sheet, self.table, self.options
+        controls = self._find(options.controls)
+        self.free -= {*controls, *self._find(options.ignore)}
+        for index in controls:
+            with self.problems.noted():
+                inputs = self.reader.inputs(index)
+                self._require(index, np.isnan(next(iter(inputs.values()))), "the control")
+                table.controls |= inputs
+        if (patient := self._one(options.patient, headings.PATIENT)) is not None:
+            table.patients = [text(cell) for cell in sheet.column(patient)]
+        if (site := self._one(options.site, headings.SITE if find_site else ())) is not None:
+            with self.problems.noted():
+                table.sites = self.reader.categories(site)
+                if not find_site:
+                    self._require(site, [not name for name in table.sites], "the site")
+        for names, own in ((options.signs, table.signs), (options.covariates, table.covariates)):
+            for index in self._find(names):
+                with self.problems.noted():
+                    if index not in self.free:
+                        raise DeclinedError(f"Column {sheet.header[index]!r} is given two uses.")
+                    if self.names[index] not in VOCABULARY:
+                        self._take(index)
+                        own |= self.reader.inputs(index)
+
+    def _one(self, name: str | None, forms: tuple[str, ...]) -> int | None:
+        if name:
+            index = next(iter(self._find([name])), None)
+        else:
+            index = headings.find_column(self.sheet, forms, set(range(len(self.names))) - self.free)
+        self.free -= {index}
+        return index
+
+    def _require(self, index: int, missing: Collection[bool], what: str) -> None:
+        heading = self.sheet.header[index]
+        rows = (number for number, gap in zip(self.sheet.numbers, missing, strict=True) if gap)
+        if faults := {row: f"Row {row} has no value for {what} {heading!r}." for row in rows}:
+            raise faulty_rows(faults)
+
+    def read_vocabulary(self) -> None:
+        for index in self._unread():
+            if term := VOCABULARY.get(self.names[index]):
+                with self.problems.noted():
+                    name = self._take(index)
+                    self.table.answers[name] = self.reader.answers(index, term)
+
+    def read_scans(self, folder: Path) -> None:
+        sheet, table, unread = self.sheet, self.table, self.text_columns()
+        candidates = paths.scan_columns(sheet, unread)
+        if (scans := paths.first_with_files(sheet, candidates, folder)) is None:
+            named = [i for i in candidates if re.search(r"[/\\]|\.nii", text(sheet.rows[0][i]))]
+            if named and len(unread) == len(self._unread()):
+                raise DeclinedError(
+                    f"None of the scans in column {sheet.header[named[0]]!r} exists. Paths are"
+                    " relative to the table's folder; --ignore leaves the column out."
+                )
+            return
+        table.scans = paths.read_paths(sheet, scans, folder)
+        table.masks = [None] * len(table.scans)
+        if (masks := paths.mask_column(sheet, unread)) is not None:
+            table.masks = paths.read_paths(sheet, masks, folder)
+        self.free -= {scans, masks}
+        if faults := {
+            number: f"Row {number}: {str(path)[:300]} does not exist."
+            for number, *pair in zip(table.numbers, table.scans, table.masks, strict=True)
+            for path in pair
+            if path and not paths.exists(path)
+        }:
+            raise faulty_rows(faults)
+
+    def read_needed(self, inputs: Collection[str]) -> None:
+        columns = {letters(self.names[index]): index for index in reversed(self.filled)}
+        for name in inputs:
+            heading, _, level = name.rpartition(LEVEL_MARK)
+            with self.problems.noted():
+                if (index := columns.get(letters(name))) is not None:
+                    self.table.features[name] = self.reader.numbers(index)
+                elif heading and (index := columns.get(letters(heading))) is not None:
+                    self.table.features[name] = self.reader.indicator(index, level)
+                self.free -= {index}
+
+    def read_features(self) -> None:
+        """Features go by their names or the user's word. Only without either, any numbers do."""
+        header, unread = self.sheet.header, self._unread()
+        texts = set(self.text_columns())
+        named = {i for i in self.free - texts if headings.is_feature(self.names[i])}
+        for pattern in self.options.features:
+            with self.problems.noted():
+                wanted = pattern.casefold()
+                matches = {i for i in self.free if fnmatchcase(header[i].casefold(), wanted)}
+                named |= matches - texts or {self.sheet.find(pattern)} & self.free
+        unknown = [i for i in unread if i not in named and i not in texts]
+        by_default = not (named or self.table.scans or self.options.features)
+        for index in unknown if by_default else [i for i in unread if i in named]:
+            with self.problems.noted():
+                name = self._take(index)
+                self.table.features[name] = self.reader.numbers(index)
+
+        def note(columns: Collection[int], words: str) -> None:
+            quiet = STATUS in header  # A batch's own columns are no surprise.
+            names = [header[i] for i in sorted(columns) if not (quiet and _is_batchs(header[i]))]
+            if names:
+                self.notes.append(words.format(listed(names)))
+
+        own = "--sign, --covariate or --feature"
+        if by_default:
+            taken = "No column has a radiomics feature's name, so these count as features: {}."
+            note(unknown, f"{taken} To choose, use {own}.")
+        else:
+            left = "Columns left out because their names are unknown: {}."
+            note(unknown, f"{left} To use one, name it with {own}.")
+        note(texts & self.free, "Columns left out because they hold text or identifiers: {}.")
+        empty = [i for i in self.free - self.filled.keys() if header[i]]
+        note(empty, "Columns left out because they are empty: {}.")
+
+
+def _is_batchs(heading: str) -> bool:
+    own = (STATUS, NOTE, "scan", *IDENTIFIERS, *MEASUREMENTS, *VOCABULARY)
+    return heading in own or heading.startswith("suggested_")
 
 
 def _check_for_patients(sheet: Sheet, unused: list[int], positive: list[bool]) -> None:
@@ -130,96 +301,3 @@ def _check_for_patients(sheet: Sheet, unused: list[int], positive: list[bool]) -
                 f"Column {sheet.header[index][:60]!r} seems to group several rows of each patient."
                 " If it does, name it with --patient; if not, with --ignore."
             )
-
-
-def _is_identifier(name: str) -> bool:
-    # GLCM has a feature named Id, and `radscore` is what a fit makes.
-    spelling = canonical(name)
-    if any(re.fullmatch(form, letters(name)) for form in _PATIENT_HEADINGS):
-        return True
-    return name == RADSCORE or bool(_IDENTIFIER.fullmatch(spelling) and "glcm" not in spelling)
-
-
-def _holds_numbers(sheet: Sheet, index: int) -> bool:
-    """Whether most of the first cells are numbers, or yes and no. The others are then errors."""
-    cells = list(islice((row[index] for row in sheet.rows if not is_missing(row[index])), 15))
-    numbers = sum(bool(readings(cell)) or parse_flag(text(cell)) is not None for cell in cells)
-    return 2 * numbers > len(cells)
-
-
-def _numbers(sheet: Sheet, index: int, reader: NumberReader) -> Floats:
-    cells = sheet.column(index)
-    if all(parse_flag(text(cell)) is not None or is_missing(cell) for cell in cells):
-        return np.array([parse_flag(text(cell)) for cell in cells], float)
-    return reader.read(index)
-
-
-def _control(sheet: Sheet, index: int, reader: NumberReader) -> Floats:
-    values = _numbers(sheet, index, reader)
-    if (gaps := np.flatnonzero(np.isnan(values))).size:
-        raise DeclinedError(
-            f"Row {sheet.numbers[gaps[0]]} has no value for the control {sheet.header[index]!r}."
-        )
-    return values
-
-
-def _answers(sheet: Sheet, index: int, term: Term, reader: NumberReader) -> list[Value]:
-    raw: list[object] = list(sheet.column(index))
-    if term.kind is Kind.NUMBER:
-        raw = list(reader.read(index))
-    elif term.kind is Kind.FLAG:
-        beside_pluses = "+" in raw
-        raw = [_flag_cell(cell, beside_pluses) for cell in sheet.column(index)]
-    answers = []
-    for number, cell in zip(sheet.numbers, raw, strict=True):
-        try:
-            answers.append(term.parse(cell))
-        except DeclinedError as error:
-            raise DeclinedError(f"Row {number}: {error}") from error
-    return answers
-
-
-def _flag_cell(cell: Cell, beside_pluses: bool) -> object:
-    if cell == "-" and beside_pluses:
-        return False
-    return next(iter(readings(cell).values()), cell)
-
-
-def _find_scans(table: Table, sheet: Sheet, unused: list[int], folder: Path) -> None:
-    """Take the columns of scan and mask paths, which are relative to the table, out of `unused`."""
-    columns = {
-        index: [_path(cell, folder) for cell in sheet.column(index)]
-        for index in unused
-        if any(
-            form.search(canonical(sheet.header[index])) for form in (_SCAN_HEADING, _MASK_HEADING)
-        )
-    }
-    masks = [index for index in columns if _MASK_HEADING.search(canonical(sheet.header[index]))]
-    scans = [index for index in columns if index not in masks]
-    present = [index for index in scans if any(map(_exists, columns[index]))]
-    if not present:
-        named_as_paths = [i for i in scans if re.search(r"[/\\]|\.nii", text(sheet.rows[0][i]))]
-        if named_as_paths and not table.features:
-            raise DeclinedError(
-                f"None of the scans in column {sheet.header[named_as_paths[0]]!r} exists. Paths are"
-                " relative to the table's folder; --ignore leaves the column out."
-            )
-        return
-    table.scans = columns[present[0]]
-    masks = [index for index in masks if any(path and path.suffix for path in columns[index])]
-    table.masks = columns[masks[0]] if masks else [None] * len(table.scans)
-    for number, *paths in zip(table.numbers, table.scans, table.masks, strict=True):
-        if absent := [path for path in paths if path and not _exists(path)]:
-            raise DeclinedError(f"Row {number}: {str(absent[0])[:300]} does not exist.")
-    unused[:] = [index for index in unused if index not in (present[0], *masks[:1])]
-
-
-def _path(cell: Cell, folder: Path) -> Path | None:
-    return None if is_missing(cell) else folder / text(cell).replace("\\", "/")
-
-
-def _exists(path: Path | None) -> bool:
-    try:
-        return path is not None and path.exists()
-    except OSError:  # Free text can be too long for a file name.
-        return False

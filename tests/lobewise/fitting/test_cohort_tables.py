@@ -14,7 +14,7 @@ from lobewise.fitting.patients import build_cohort
 from lobewise.fitting.table import read_table
 
 CLEAN = """\
-patient,diagnosis,halo,distribution,age,wavelet-HLL_firstorder_Mean,size
+patient,diagnosis,halo,distribution,age,wavelet-HLL_firstorder_Mean,original_firstorder_Range
 Ærø 1,COVID-19,true,peripheral,61,-0.125,1234.5
 Ærø 2,influenza,false,central,45,2.5,980
 Ærø 3,COVID-19,,mixed,,1.250,12345.75
@@ -136,7 +136,7 @@ def test_a_third_class_is_pooled_or_left_out_as_asked(tmp_path):
     pooled = read(tmp_path, table, positive="covid-19")
     assert (pooled.counts, pooled.classes.negative) == ((1, 2), "bacterial or influenza")
     assert read(tmp_path, table, notes, positive="COVID-19", negative="Influenza").counts == (1, 1)
-    assert [note.split("because ")[1] for note in notes] == [
+    assert [note.split("because ")[1] for note in notes[:2]] == [
         "they have no label: 1.",
         "they belong to another class: 1.",
     ]
@@ -149,14 +149,14 @@ def test_identifiers_text_and_sparse_columns_are_left_out_and_named(tmp_path):
         "0,3,703,20200303,ill,0.7,no,,3\n"
     )
     notes = []
-    cohort = read(tmp_path, table, notes)
+    cohort = read(tmp_path, table, notes, features=("smoker", "sparse"))
     assert [column.input for column in cohort.columns] == ["original_glcm_Id", "smoker"]
     assert all(name in " ".join(notes) for name in ("No.", "study_id", "date", "remark", "sparse"))
 
 
 def test_a_patients_rows_become_one_patient_and_stay_as_images(tmp_path):
     table = "patient,diagnosis,halo,contourlet_energy,x1\nA,1,no,1,5\nB,0,no,2,6\na,1,yes,4,\n"
-    cohort = read(tmp_path, table)
+    cohort = read(tmp_path, table, features=("x1",))
     assert cohort.values.tolist() == [[1, 2.5, 5], [0, 2, 6]]
     assert cohort.images.values.tolist() == [[1], [2], [4]]
     assert cohort.images.patient.tolist() == [0, 1, 0]
@@ -203,14 +203,16 @@ REFUSED = {
     "holds 3 classes": labelled("COVID-19", "influenza", "bacterial"),
     "Say with --positive": labelled("viral", "bacterial"),
     "which class to predict": labelled(1, 2),
-    "Row 3, column 'size': '<980' is not a number": CLEAN.replace("980", "<980"),
+    "Row 3, column 'original_firstorder_Range': '<980' is not a number": CLEAN.replace(
+        "980", "<980"
+    ),
     "'2 HU' is not a number": "diagnosis,original_firstorder_Mean,x1\n1,2 HU,1\n0,3 HU,2\n",
     "Row 2: halo must be true or false": CLEAN.replace("true", "maybe"),
     "Row 3 has more cells": CLEAN.replace("2.5", "2,5"),
     "decimal mark or a thousands": 'diagnosis,x1\n1,"1,234"\n0,980\n',
     "too large": CLEAN.replace("980", "1e99"),
     "Check its quotes": CLEAN.replace("Ærø 2", '"Ærø 2'),
-    "Columns 3 and 7 are both 'halo'": CLEAN.replace("size", "Halo"),
+    "Columns 3 and 7 are both 'halo'": CLEAN.replace("original_firstorder_Range", "Halo"),
     "Rows 2 and 3 are one patient with two labels": CLEAN.replace("Ærø 2", "Ærø 1"),
     "holds no features": "patient,diagnosis\nA,1\nB,0\n",
     "None of the scans in column 'path'": "path,diagnosis\nscans/a,1\nscans/b,0\n",

@@ -55,7 +55,7 @@ def test_scans_are_measured_once_and_a_declined_one_is_left_out(tmp_path, monkey
         analysed.append(path.name)
         raise scans.DeclinedError("Not now.")
 
-    monkeypatch.setattr(scans, "analyze", decline)
+    monkeypatch.setattr("lobewise.resumable.analyze", decline)
     np.testing.assert_array_equal(build_cohort(measured(tmp_path, []), []).values, cohort.values)
     assert analysed == ["scout"]
     os.utime(data / "mask.nii", (0, 0))

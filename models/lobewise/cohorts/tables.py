@@ -1,0 +1,156 @@
+"""A user's table in a batch: as its list of scans, or as columns to add to them."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from lobewise.cohorts.folders import Entry, without_ending
+from lobewise.diagnosis.model_file import product_name
+from lobewise.errors import DeclinedError
+from lobewise.fitting import headings, paths
+from lobewise.fitting.columns import MAX_NAME, ColumnReader, Problems
+from lobewise.fitting.numbers import is_missing
+from lobewise.fitting.sheet import NoColumnError, Sheet, listed, read_sheet, text
+from lobewise.report.signs import VOCABULARY, Value, letters
+
+_SCAN = (
+    "(ct|dicom|nifti)?(scan|image|series|study|volume|file|folder|dicom|nifti|ct|path|dir|input)s?"
+    "(path|file|filename|folder|dir|directory|name|location)?|directory"
+)
+# What a table may match scans by, and the column of results.csv that it then stands for.
+_KEYS = {
+    "scan": (_SCAN,),
+    "accession_number": ("accession(number|no|nr)?",),
+    "study_instance_uid": ("study(instance)?uid",),
+    "patient": headings.PATIENT,
+}
+
+
+@dataclass(frozen=True)
+class Said:
+    """One row of the user's table, read."""
+
+    number: int
+    patient: str
+    cells: dict[str, object]
+    answers: dict[str, Value]
+
+
+def read_scan_list(path: Path, sheet_name: str | None, notes: list[str]) -> list[Entry]:
+    with _asking_for("a column of paths headed scan, image, path or folder"):
+        sheet = read_sheet(path, re.compile(_SCAN), sheet_name)
+    everything = range(len(sheet.header))
+    candidates = paths.scan_columns(sheet, everything)
+    if (scans := paths.first_with_files(sheet, candidates, path.parent)) is None:
+        raise DeclinedError(
+            f"None of the scans in {path.name} exists. Paths are relative to the table's folder."
+        )
+    masks = paths.mask_column(sheet, everything)
+    said = _read_rows(sheet, {scans, masks}, notes)
+    found = paths.read_paths(sheet, scans, path.parent)
+    drawn = [None] * len(said) if masks is None else paths.read_paths(sheet, masks, path.parent)
+    return [
+        Entry(
+            name=text(row[scans]).replace("\\", "/") if scan else f"row {about.number}",
+            scan=scan,
+            mask=mask,
+            patient=about.patient,
+            cells=about.cells,
+            answers=about.answers,
+        )
+        for row, scan, mask, about in zip(sheet.rows, found, drawn, said, strict=True)
+    ]
+
+
+class Join:
+    """A table with a row for each scan, study or patient."""
+
+    def __init__(self, path: Path, sheet_name: str | None, notes: list[str]) -> None:
+        forms = [form for own in _KEYS.values() for form in own]
+        with _asking_for("a column headed scan, patient, accession or study UID"):
+            sheet = read_sheet(path, re.compile("|".join(forms)), sheet_name)
+        columns = {key: headings.find_column(sheet, own, set()) for key, own in _KEYS.items()}
+        self._key, index = next((key, i) for key, i in columns.items() if i is not None)
+        self._file, self._heading, self._rows = path.name, sheet.header[index], dict[str, Said]()
+        self._used: set[int] = set()
+        problems = Problems()
+        for cell, row in zip(
+            sheet.column(index), _read_rows(sheet, {columns["scan"]}, notes), strict=True
+        ):
+            first = row if is_missing(cell) else self._rows.setdefault(_spelling(text(cell)), row)
+            with problems.noted():
+                if (first.cells, first.answers) != (row.cells, row.answers):
+                    raise DeclinedError(
+                        f"Rows {first.number} and {row.number} of {path.name} have the same"
+                        f" {self._heading}, and differ."
+                    )
+        problems.decline_if_any()
+
+    def find(self, entry: Entry, identifiers: dict[str, Value]) -> Said | None:
+        """A patient goes by the images' ID, or else by the name of a folder or file."""
+        parts = entry.name.split("/")
+        by_name: dict[str, list[Value]] = {
+            "scan": [entry.name, *parts[::-1]],
+            "patient": [entry.patient, identifiers.get("patient_id"), *parts],
+        }
+        for candidate in filter(None, by_name.get(self._key, [identifiers.get(self._key)])):
+            if row := self._rows.get(_spelling(str(candidate))):
+                self._used.add(row.number)
+                return row
+        return None
+
+    def notes(self, unmatched: list[str]) -> Iterator[str]:
+        if unmatched:
+            yield f"Scans with no {self._heading} in {self._file}: {listed(unmatched)}."
+        if unused := [str(r.number) for r in self._rows.values() if r.number not in self._used]:
+            yield f"Rows of {self._file} that match no scan: {listed(unused)}."
+
+
+def _spelling(key: str) -> str:
+    """Without a file's ending, and without the zeros that a spreadsheet drops from a number."""
+    key = without_ending(key.casefold().replace("\\", "/"))
+    return (key.lstrip("0") or "0") if key.isdecimal() else key
+
+
+@contextmanager
+def _asking_for(column: str) -> Iterator[None]:
+    try:
+        yield
+    except NoColumnError as error:
+        raise DeclinedError(f"The table needs {column}. {error}") from error
+
+
+def _read_rows(sheet: Sheet, taken: set[int | None], notes: list[str]) -> list[Said]:
+    """Signs and decimal commas are read now, while their own table shows what they mean."""
+    reader, problems = ColumnReader(sheet, notes), Problems()
+    patient = headings.find_column(sheet, headings.PATIENT, {i for i in taken if i is not None})
+    names = [
+        "" if patient is None or is_missing(r[patient]) else text(r[patient]) for r in sheet.rows
+    ]
+    cells: dict[str, list[object]] = {}
+    answers: dict[str, list[Value]] = {}
+    for index, heading in enumerate(sheet.header):
+        column, name = sheet.column(index), product_name(heading[:MAX_NAME])
+        if index in taken or index == patient or not letters(heading):
+            continue
+        with problems.noted():
+            if name in answers or heading in cells:
+                raise DeclinedError(f"The table has two columns for {name!r}.")
+            if name in VOCABULARY:
+                answers[name] = reader.answers(index, VOCABULARY[name])
+            elif any("," in text(cell) for cell in column) and reader.holds_numbers(index):
+                cells[heading] = reader.numbers(index).tolist()
+            else:
+                cells[heading] = list(map(text, column))
+    problems.decline_if_any()
+    return [
+        Said(
+            number,
+            names[row],
+            {heading: column[row] for heading, column in cells.items()},
+            {name: column[row] for name, column in answers.items()},
+        )
+        for row, number in enumerate(sheet.numbers)
+    ]
