@@ -49,7 +49,7 @@ def archive(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def viewer(archive):
-    """OHIF, as if Orthanc served it. Any script error, or request to anywhere else, fails."""
+    """OHIF, as if Orthanc served it. It can reach nothing else, and script errors are noted."""
     orthanc, report = archive
     origin, faults = f"http://127.0.0.1:{orthanc.http_port}", []
     roots = dict.fromkeys(["wadoUriRoot", "qidoRoot", "wadoRoot"], f"{origin}/dicom-web")

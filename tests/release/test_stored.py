@@ -127,6 +127,16 @@ def test_forms_that_were_never_asked_for_are_drawn(old):
             assert dcmread(BytesIO(forms[name])).StudyInstanceUID == uid
 
 
+def test_a_signed_version_can_be_had_as_hl7_and_fhir(old):
+    message, bundle = (
+        old.reader.get(path(old.uid, f"{name}?version={old.signed_version}"))
+        for name in ("report.hl7", "report.fhir.json")
+    )
+    assert "|CT|F|" in message.text
+    assert "|lungs.change.lesion_ml^" in message.text
+    assert bundle.json()["entry"][0]["resource"]["status"] == "final"
+
+
 def test_the_pending_deliveries_go_out(old):
     deliver_due(old.store, old.store.settings.destinations[0])
     for uid in (old.prior, old.uid):

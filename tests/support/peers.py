@@ -97,8 +97,6 @@ def http_receiver() -> Iterator[ThreadingHTTPServer]:
             self.send_response(status)
             self.send_header("Content-Length", str(len(reply)))
             self.send_header("Location", f"{server.url}/elsewhere")
-            if reply.startswith(b"<html"):
-                self.send_header("Content-Type", "text/html")
             self.end_headers()
             self.wfile.write(reply)
 

@@ -101,12 +101,13 @@ def _captioned(rgb: NDArray[np.uint8], shown: tuple[Segment, ...], report: Repor
 def _image(report: Report, source: SourceSeries, number: int, picture: Image.Image) -> Dataset:
     arguments = common_arguments("OVERLAY", report, source)
     arguments["sop_instance_uid"] = derive_uid(arguments["sop_instance_uid"], number)
+    arguments["instance_number"] = number
     image = hd.SOPClass(
         study_instance_uid=source.identity.study_instance_uid,
         sop_class_uid=SecondaryCaptureImageStorage,
         modality="OT",
         transfer_syntax_uid=ExplicitVRLittleEndian,
-        **arguments | {"instance_number": number},
+        **arguments,
     )
     image.update(
         item(

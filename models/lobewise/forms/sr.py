@@ -135,8 +135,8 @@ def _measurement_report(report: Report, source: SourceSeries, seg: SegReference)
         ),
         procedure_reported=codes.CT_CHEST,
         imaging_measurements=table,
-        # Under the usual title, OHIF looks for a drawn shape in each group, and fails. Under any
-        # other it shows the text. CID 7021 is extensible.
+        # Under the usual title, OHIF looks for a drawn shape in each group, and shows nothing.
+        # Under any other it shows the text. CID 7021 is extensible.
         title=codes.IMAGING_REPORT,
     )[0]
     # highdicom's default would have viewers run a container's items together as one sentence.
@@ -159,7 +159,7 @@ def _filled(report: Report, seg: SegReference, measured: dict[str, Region]) -> l
     return sorted(filled, key=lambda segment: isinstance(segment.part, Lesion))
 
 
-def _container(concept: Code, items: Iterable[sr.ContentItem]) -> sr.ContainerContentItem:
+def _container(concept: Code, items: Iterable[Any]) -> sr.ContainerContentItem:
     container = sr.ContainerContentItem(
         concept, is_content_continuous=False, relationship_type=_CONTAINS
     )

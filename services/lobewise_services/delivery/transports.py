@@ -121,7 +121,7 @@ def multipart(files: Sequence[Path]) -> tuple[dict[str, str], Iterator[bytes]]:
 def send_by_stow(destination: StowDestination, files: Sequence[Path]) -> None:
     headers, body = multipart(files)
     answer = post(destination, headers | authorization(destination), b"".join(body))
-    if answer.content and answer.headers.get("Content-Type", "").startswith("text/html"):
+    if b"<html" in answer.content[:1000].lower():
         raise DeliveryError("the answer is a web page, as for signing in, and not from STOW-RS")
     # PS3.18 10.5.3: 202 stands for warnings as well as for failures of some instances.
     if answer.status_code == httpx.codes.ACCEPTED and "00081198" in answer.text:
