@@ -147,7 +147,9 @@ def form_route(name: str, media_type: str) -> Callable[..., Awaitable[Response]]
 
 
 for name, form in SERVED.items():
-    content = {form.media_type: {"schema": {"type": "string", "format": "binary"}}}
+    is_json = form.media_type.endswith("json")
+    schema = {"type": "object"} if is_json else {"type": "string", "format": "binary"}
+    content = {form.media_type: {"schema": schema}}
     router.add_api_route(
         f"/api/v1/studies/{{study_uid}}/{name}",
         form_route(name, form.media_type),
