@@ -60,6 +60,12 @@ groups:
         annotations:
           summary: Another patient's images are held apart. The queue page can settle that.
 
+      - alert: LobewiseModelFallsShort
+        expr: max(lobewise_models_falling_short) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A released model would no longer pass its release. The Models page says why.
+
       - alert: LobewiseDiskLow
         expr: min(lobewise_disk_free_bytes - lobewise_disk_reserve_bytes) < 10 * 2^30
         for: 10m

@@ -37,6 +37,7 @@ AETitle = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[ -
 # An HD: up to three components, with no other separator.
 Hl7Name = Annotated[str, Field(pattern=r"^[^\x00-\x1f|~\\&^]*(\^[^\x00-\x1f|~\\&^]*){0,2}$")]
 Port = Annotated[int, Field(ge=1, le=65535)]
+SiteName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 EVERY_SITE = "*"
 ONE_SITE = "default"  # Of every study, while nothing names a site.
 
@@ -163,6 +164,9 @@ class Settings(BaseSettings):
     broker_url: SecretStr | None = None
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
 
+    site_name: SiteName | None = None
+    site_names: dict[str, SiteName] = {}
+
     ae_title: AETitle = "LOBEWISE"
     dicom_host: str = "127.0.0.1"
     dicom_port: Port = 11112
@@ -239,6 +243,10 @@ class Settings(BaseSettings):
         sites = {each.site for each in peers if "site" in each.model_fields_set}
         sites |= {site for caller in self.callers for site in caller.issuers.values()}
         return {site for site in sites if site} - {EVERY_SITE}
+
+    def name_of(self, site: str) -> str | None:
+        """As a report's heading and its signature give it."""
+        return self.site_names.get(site, self.site_name)
 
     def destinations_of(self, site: str) -> list[Destination]:
         return [each for each in self.destinations if each.site in (site, EVERY_SITE)]

@@ -30,6 +30,7 @@ from lobewise_services.store.studies import read_report
 from lobewise_services.store.view import save_view
 from lobewise_services.studies import results
 from lobewise_services.studies.leases import Lease
+from lobewise_services.studies.models import models_in_use
 from lobewise_services.studies.reissue import Reissue, publish_reissue
 from lobewise_services.studies.results import CORRECTED_MASK, Assignment
 from lobewise_worker.role import Work
@@ -142,10 +143,15 @@ def publish(
         if analysis.report.provenance.mask_corrected:
             write_nifti(job.output / CORRECTED_MASK, segmentation.lesions, segmentation.image.grid)
 
-    def rescore(report: Report, reader: ReaderInput) -> Report:
-        return revise(report, analysis.features, reader, models.diagnosis, models.prevalence)
+    with store.read() as session:
+        used = models_in_use(session, models.diagnosis, job.study.site)
 
-    version = results.publish(store, job, analysis.report, rescore, timings_s)
+    def rescore(report: Report, reader: ReaderInput) -> Report:
+        return revise(report, analysis.features, reader, used, models.prevalence)
+
+    version = results.publish(
+        store, job, rescore(analysis.report, ReaderInput()), rescore, timings_s
+    )
     about = {"study": job.study.id, "version": version, "seconds": timings_s}
     log.info("reported" if version else "result no longer wanted", extra=about)
 

@@ -50,6 +50,7 @@ class Queue(Schema):
     stages: list[queue.Stage] = Field(description=f"Over the last {queue.TIMED_ANALYSES} analyses.")
     processes: list[queue.Process]
     destinations: list[queue.Destination]
+    models_falling_short: list[queue.Shortfall]
     disk_free_bytes: int
     disk_reserve_bytes: int = Field(description="Below this, images are refused.")
     waiting: list[StudySummary] = Field(description=f"The first {LISTED} that are pending.")
@@ -126,6 +127,7 @@ def get_queue(shared: Shared, caller: Operator) -> Queue:
             stages=queue.stage_times(session, site),
             processes=queue.processes(session),
             destinations=queue.destinations(session, [each.name for each in configured], site),
+            models_falling_short=queue.models_falling_short(session, site),
             disk_free_bytes=shared.store.free_bytes(),
             disk_reserve_bytes=settings.min_free_disk_mb * MEGABYTE,
             waiting=[StudySummary.from_study(study) for study in session.scalars(waiting)],

@@ -20,11 +20,10 @@ from lobewise_gateway.routes.reports import ETAG, WITH_REPORT, report_response
 from lobewise_gateway.schemas import StudySummary
 from lobewise_services.review import masks, reading
 from lobewise_services.store.studies import find_version
-from lobewise_services.studies.requests import record_outcome
+from lobewise_services.studies.requests import MAX_OUTCOME_LENGTH, clean_outcome, record_outcome
 
 router = APIRouter(tags=["review"], responses=documented(404, 409, 412))
 
-MAX_OUTCOME_LENGTH = 100
 MAX_MASK_BYTES = 2**30
 REFUSALS = documented(413, 422, 428)
 IMPRESSION_SCHEMA = {
@@ -118,7 +117,7 @@ def verify_report(
 ) -> Response:
     """Sign the report under the token's name. Answers with the verified version."""
     seen = seen_version(visible_study(shared, caller, study_uid), if_match)
-    reading.sign_report(shared.store, study_uid, seen, caller.name)
+    reading.sign_report(shared.store, shared.models, study_uid, seen, caller.name)
     return changed_report(shared, caller, study_uid, "signed")
 
 
@@ -135,7 +134,7 @@ def put_outcome(
     response: Response,
     if_match: IfMatch = None,
 ) -> StudySummary:
-    """Record the final diagnosis, for `lobewise cohort export`. The report stays as it is."""
+    """Record the final diagnosis, against which models are judged. The report stays as it is."""
     study = visible_study(shared, caller, study_uid)
     outcome = parse_outcome(body)
     if if_match is not None or outcome != study.outcome:
@@ -150,12 +149,7 @@ def parse_outcome(body: FlatObject) -> str | None:
     if [canonical(key) for key in body] not in (["outcome"], ["diagnosis"]):
         raise DeclinedError('the body must be like {"outcome": "COVID-19"}')
     (outcome,) = body.values()
-    if outcome is None:
-        return None
-    text = " ".join(outcome.split()) if isinstance(outcome, str) else None
-    if text is None or len(text) > MAX_OUTCOME_LENGTH or not text.isprintable():
-        raise DeclinedError(f"the outcome must be text of up to {MAX_OUTCOME_LENGTH} characters")
-    return text or None
+    return clean_outcome(outcome)
 
 
 @router.put(

@@ -32,7 +32,7 @@ function tiles(queue) {
   ];
 }
 
-function health({ processes, conflicts, failing_sources: sources }) {
+function health({ processes, conflicts, failing_sources: sources, models_falling_short: models }) {
   const running = (role) => processes.some((each) => each.role === role && each.alive);
   const faults = [
     !processes.some((each) => each.consuming) && "No worker is consuming",
@@ -40,6 +40,9 @@ function health({ processes, conflicts, failing_sources: sources }) {
     !running("listener") && "No listener",
     conflicts.length > 0 && "Images are held apart",
     ...Object.keys(sources).map((name) => `Priors cannot be fetched from ${name}`),
+    ...models.map(({ site, name }) =>
+      h("a", { href: `/models?${new URLSearchParams({ site })}` }, `The released ${words(name).toLowerCase()} model falls short`),
+    ),
   ].filter(Boolean);
   return faults.length ? faults.map((fault) => pill("failed", fault)) : pill("verified", "All running");
 }

@@ -6,5 +6,6 @@ from enum import StrEnum
 class Role(StrEnum):
     READER = "reader"
     OPERATOR = "operator"
+    SCIENTIST = "scientist"
     METRICS = "metrics"
     SENDER = "sender"

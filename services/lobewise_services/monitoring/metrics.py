@@ -59,6 +59,11 @@ class ServiceCollector(Collector):
                 *_deliveries(session, [each.name for each in settings.destinations]),
                 _sources(session, [each.name for each in settings.sources]),
                 *_totals(session),
+                _gauge(
+                    "models_falling_short",
+                    "Released models whose later record falls short.",
+                    len(queue.models_falling_short(session)),
+                ),
             ]
         yield from found
         yield _gauge("disk_free_bytes", "Free space in the data folder.", self._store.free_bytes())

@@ -17,6 +17,7 @@ from lobewise_services.store.tables import (
     Heartbeat,
     OtherDetails,
     PriorSearch,
+    Release,
     ReportVersion,
     Standing,
     Status,
@@ -61,6 +62,14 @@ class Destination(Figure):
     name: str
     deliveries: dict[DeliveryState, int]
     oldest_pending_s: float = Field(description="Zero when nothing is pending.")
+
+
+class Shortfall(Figure):
+    """A released model whose record would not get it released today."""
+
+    site: str
+    name: str
+    shortfall: str
 
 
 def studies_by_status(session: Session, site: str | None = None) -> dict[Status, int]:
@@ -167,6 +176,13 @@ def destinations(session: Session, configured: list[str], site: str | None) -> l
             oldest_pending_s=ages.get(name, 0),
         )
         for name in sorted({*configured, *(name for name, _ in counts)})
+    ]
+
+
+def models_falling_short(session: Session, site: str | None = None) -> list[Shortfall]:
+    query = select(Release).where(Release.shortfall.is_not(None), at_site(Release.site, site))
+    return [
+        Shortfall.model_validate(each) for each in session.scalars(query.order_by("site", "name"))
     ]
 
 

@@ -2,7 +2,7 @@
 
 import csv
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TextIO
 
@@ -38,21 +38,25 @@ def export_cohort(store: Store, file: TextIO, site: str | None, verified_only: b
     The rows are in random order, and `patient` only counts them.
     """
     summary = Summary()
-    chosen = sorted(_choose(store, site, verified_only, summary), key=lambda study: study.folder)
+    chosen = list(_choose(store, site, verified_only, summary))
     exporter = Principal(COMMAND_LINE, frozenset())
     AuditTrail(store).changed(exporter, "exported", [(study.uid, study.site) for study in chosen])
+    write_cohort(store, file, [(study, study.outcome or "") for study in chosen])
+    summary.outcomes.update(study.outcome or "" for study in chosen)
+    return summary
+
+
+def write_cohort(store: Store, file: TextIO, labelled: Iterable[tuple[Study, str]]) -> None:
     table = csv.DictWriter(file, COLUMNS, extrasaction="ignore")
     table.writeheader()
-    for number, study in enumerate(chosen, 1):
+    for number, (study, label) in enumerate(sorted(labelled, key=lambda pair: pair[0].folder), 1):
         with store.read() as session:
             version = find_version(session, study)
         features = read_features(
             store.folder(study.folder).analysis(version.analysis) / "features.csv"
         )
-        known = {"patient": number, "outcome": _as_text(study.outcome or "")}
+        known = {"patient": number, "outcome": _as_text(label)}
         table.writerow(known | _answers(read_report(version)) | features)
-        summary.outcomes[study.outcome or ""] += 1
-    return summary
 
 
 def _choose(
@@ -64,14 +68,16 @@ def _choose(
         for study in session.scalars(query.order_by(Study.study_date, Study.study_time, Study.id)):
             repeat = any(other.id in chosen for other in same_patient(session, study))
             report = read_report(find_version(session, study)) if study.version else None
-            if why := _why_not(report, verified_only, repeat):
+            if why := why_left_out(report, verified_only, repeat):
                 summary.left_out[why] += 1
             else:
                 chosen.add(study.id)
                 yield study
 
 
-def _why_not(report: Report | None, verified_only: bool, repeat: bool) -> str | None:
+def why_left_out(
+    report: Report | None, verified_only: bool = False, repeat: bool = False
+) -> str | None:
     if report is None:
         return "no report"
     age = clinical_values(report.patient, report.reader).get("age")

@@ -17,6 +17,7 @@ from lobewise_services.store.journal import record
 from lobewise_services.store.studies import find_study, find_version
 from lobewise_services.store.tables import now
 from lobewise_services.studies.forms import form_path
+from lobewise_services.studies.models import models_in_use, quotes_withdrawn
 from lobewise_services.studies.priors import OUTDATED, refresh_comparison
 from lobewise_services.studies.reissue import IMPRESSION
 from lobewise_services.studies.revisions import publish_revision, require_signable
@@ -83,12 +84,28 @@ def _publish(
         return
     if seen_version is None and not _answers(report.reader).items() <= _answers(reader).items():
         raise VersionRequiredError("this would replace a reader's answer")
+    with store.read() as session:
+        used = models_in_use(session, models, find_study(session, uid).site)
+    _rescore(store, used, uid, report, reader, cause, actor)
+
+
+def _rescore(
+    store: Store,
+    used: DiagnosisModels,
+    uid: str,
+    report: Report,
+    reader: ReaderInput,
+    cause: str,
+    actor: str,
+) -> None:
     features = read_features(form_path(store, uid, "features.csv", report.version))
-    revised = revise(report, features, reader, models, store.settings.prevalence)
+    revised = revise(report, features, reader, used, store.settings.prevalence)
     publish_revision(store, uid, report.version, supersede(revised, report, cause), cause, actor)
 
 
-def sign_report(store: Store, uid: str, seen_version: int | None, name: str) -> None:
+def sign_report(
+    store: Store, models: DiagnosisModels, uid: str, seen_version: int | None, name: str
+) -> None:
     report = current_report(store, uid, seen_version)
     if report.verification and report.verification.name == name:
         return
@@ -96,12 +113,17 @@ def sign_report(store: Store, uid: str, seen_version: int | None, name: str) -> 
         study = find_study(session, uid, lock=True)
         require_signable(study)
         outdated = refresh_comparison(session, store.settings, study, OUTDATED, even_signed=True)
+        used = models_in_use(session, models, study.site)
     if outdated:
         raise StaleVersionError("the comparison has been brought up to date; read it, then sign")
+    if quotes_withdrawn(report, used):
+        _rescore(store, used, uid, report, report.reader, "a model's release ended", name)
+        raise StaleVersionError("a model in the report is no longer released; read it, then sign")
     cause = "signed by a reader"
-    signed = verify(
-        supersede(report, report, cause), name, None if study.site == ONE_SITE else study.site
-    )
+    # A site that nothing names is known by its sender's AE title, which is no organisation.
+    unnamed = study.site in (ONE_SITE, study.caller)
+    organization = store.settings.name_of(study.site) or (None if unnamed else study.site)
+    signed = verify(supersede(report, report, cause), name, organization)
     publish_revision(store, uid, report.version, signed, cause, name)
 
 

@@ -77,6 +77,13 @@ class Standing(StrEnum):
     ALIAS = "alias"  # An operator has said that they mean the same patient.
 
 
+class FitState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+
+
 def stored_by_value(kind: type[StrEnum]) -> Enum:
     return Enum(
         kind, native_enum=False, length=16, values_callable=lambda members: [*map(str, members)]
@@ -100,6 +107,7 @@ class Base(DeclarativeBase):
         datetime: UtcDateTime,
         dict[str, Any]: JSON(none_as_null=True),
         Status: stored_by_value(Status),
+        FitState: stored_by_value(FitState),
         Verdict: stored_by_value(Verdict),
         DeliveryState: stored_by_value(DeliveryState),
         Amendment: stored_by_value(Amendment),
@@ -124,6 +132,7 @@ class Study(Base):
         Index(None, "site", "status", "id"),
         Index(None, "site", "patient_id", "id"),
         Index(None, "site", "accession_number", "id"),
+        Index(None, "site", "outcome"),
         Index(None, "patient_name"),
         Index(None, "accession_number", "id"),
         Index(None, "lesion_percent", "id"),
@@ -306,6 +315,15 @@ class ReportVersion(Base):
     __table_args__ = (UniqueConstraint("study_id", "version"),)
 
 
+class TrendQuote(Base):
+    """Some version of a study's report has an earlier study in its trend."""
+
+    __tablename__ = "trend_quotes"
+
+    prior_uid: Mapped[str] = mapped_column(primary_key=True)
+    study_id: Mapped[int] = of_study(primary_key=True, index=True)
+
+
 class Event(Base):
     """One line of a study's journal."""
 
@@ -380,6 +398,94 @@ class Erasure(Base):
 
     folder: Mapped[str] = mapped_column(primary_key=True)
     at: Mapped[datetime] = mapped_column(default=now)
+
+
+class Fit(Base):
+    """A job that fits models on a site's outcomes, and what came of it."""
+
+    __tablename__ = "fits"
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    site: Mapped[str]
+    positive: Mapped[str]
+    negative: Mapped[str]
+    keep_back_percent: Mapped[int]
+    bootstraps: Mapped[int]
+    actor: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    state: Mapped[FitState] = mapped_column(default=FitState.QUEUED)
+    stage: Mapped[str | None]
+    done: Mapped[int] = mapped_column(default=0)  # Of the stage's steps.
+    total: Mapped[int] = mapped_column(default=0)
+    finished_at: Mapped[datetime | None]
+    error: Mapped[str | None]
+    notes: Mapped[str | None]  # One to a line.
+    page: Mapped[str | None] = mapped_column(deferred=True)  # report.html
+
+
+def of_fit() -> Mapped[int]:
+    return mapped_column(ForeignKey("fits.id", ondelete="CASCADE"), primary_key=True)
+
+
+class FittedModel(Base):
+    __tablename__ = "fitted_models"
+
+    fit_id: Mapped[int] = of_fit()
+    name: Mapped[str] = mapped_column(primary_key=True)  # Of its score.
+    digest: Mapped[str]
+    body: Mapped[str]  # The ModelFile, as JSON.
+
+
+class FittedOn(Base):
+    """A study of a patient in a fit's cohort. It outlives erasure, since the study may return."""
+
+    __tablename__ = "fitted_on"
+
+    fit_id: Mapped[int] = of_fit()
+    study_uid: Mapped[str] = mapped_column(primary_key=True)
+
+
+class InstalledModel(Base):
+    __tablename__ = "installed_models"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    first_seen_at: Mapped[datetime]
+
+
+class Release(Base):
+    """A site has let one model's probability into its reports."""
+
+    __tablename__ = "releases"
+
+    site: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    digest: Mapped[str]
+    actor: Mapped[str]
+    at: Mapped[datetime]
+    validation: Mapped[dict[str, Any]]  # Its record at that time, as a Validation.
+    shortfall: Mapped[str | None]  # Why it would not be released today.
+
+
+class Meaning(Base):
+    """A person's word on which of two classes an outcome belongs to. None is neither."""
+
+    __tablename__ = "meanings"
+
+    site: Mapped[str] = mapped_column(primary_key=True)
+    positive: Mapped[str] = mapped_column(primary_key=True)
+    negative: Mapped[str] = mapped_column(primary_key=True)
+    outcome: Mapped[str] = mapped_column(primary_key=True)
+    is_positive: Mapped[bool | None]
+
+
+class LedgerEntry(Base):
+    """Every model's probability for a study with an outcome. It can be worked out again."""
+
+    __tablename__ = "ledger"
+
+    study_id: Mapped[int] = of_study(primary_key=True)
+    body: Mapped[str]
 
 
 class Token(Base):

@@ -22,7 +22,7 @@ from lobewise_services.store.tables import (
     now,
 )
 from lobewise_services.studies.patients import relatives
-from lobewise_services.studies.priors import quoting, refresh_comparison
+from lobewise_services.studies.priors import quotes, quoting, refresh_comparison
 
 # Longer than any upload or analysis.
 LEFTOVER_AGE = timedelta(days=1)
@@ -53,8 +53,8 @@ def erase(store: Store, uid: str) -> list[SignedReport]:
         signed, drawn = [], []
         for other in others:
             refresh_comparison(session, store.settings, other, "its prior was erased")
-            query = select(ReportVersion).filter_by(study_id=other.id, prior_uid=uid)
-            versions = session.scalars(query.order_by(ReportVersion.version)).all()
+            query = select(ReportVersion).filter_by(study_id=other.id).order_by("version")
+            versions = [version for version in session.scalars(query) if quotes(version, uid)]
             for version in versions:
                 if version.verified:
                     signed.append(SignedReport(other.uid, other.accession_number, version.version))

@@ -1,15 +1,15 @@
 """Comparing a study with the same patient's previous one."""
 
-from sqlalchemy import select
+from sqlalchemy import select, union
 from sqlalchemy.orm import Session
 
 from lobewise.diagnosis.revision import supersede
 from lobewise.findings.change import compare
-from lobewise.report.model import Report
+from lobewise.report.model import Earlier, Report
 from lobewise_services.settings import Settings
 from lobewise_services.store.database import Store
 from lobewise_services.store.studies import find_version, read_report
-from lobewise_services.store.tables import PriorSearch, ReportVersion, Study
+from lobewise_services.store.tables import PriorSearch, ReportVersion, Study, TrendQuote
 from lobewise_services.studies.details import Likeness, details_of, real_id
 from lobewise_services.studies.patients import relatives, same_patient
 from lobewise_services.studies.versions import add_version, revision_of
@@ -33,22 +33,38 @@ def earlier_studies(session: Session, study: Study) -> list[tuple[Study, Likenes
     return sorted(found, key=lambda pair: (performed(pair[0]), pair[0].id), reverse=True)
 
 
-def previous_report(session: Session, study: Study) -> Report | None:
-    """On the patient's latest earlier study that shows the lungs, else on their latest."""
-    latest = None
-    for earlier, alike in earlier_studies(session, study):
-        if alike is Likeness.SAME:
-            report = read_report(find_version(session, earlier))
-            if report.coverage != "partial":
-                return report
-            latest = latest or report
-    return latest
-
-
 def compared(session: Session, study: Study, report: Report) -> Report:
-    """The report with its comparison as things stand."""
-    earlier = previous_report(session, study)
-    return compare(report, earlier) if earlier else report.model_copy(update={"change": None})
+    """The report with its comparison and its trend as things stand.
+
+    It is compared with the latest earlier study that shows the lungs, else with the latest.
+    """
+    priors = [
+        read_report(find_version(session, earlier))
+        for earlier, alike in earlier_studies(session, study)
+        if alike is Likeness.SAME
+    ]
+    if not priors:
+        return report.model_copy(update={"change": None})
+    previous, *others = [prior for prior in priors if prior.coverage != "partial"] or priors[:1]
+    change = compare(report, previous).change
+    trend = tuple(
+        Earlier(
+            study_instance_uid=each.study_instance_uid,
+            performed_on=each.study.performed_on,
+            lungs=each.lungs,
+        )
+        for each in reversed(others)
+    )
+    return report.model_copy(
+        update={"change": change and change.model_copy(update={"earlier": trend})}
+    )
+
+
+def quotes(version: ReportVersion, uid: str) -> bool:
+    """Whether a version holds another study's figures, as its comparison or in its trend."""
+    change = read_report(version).change if uid in version.body else None
+    quoted = (change, *change.earlier) if change else ()
+    return version.prior_uid == uid or any(each.study_instance_uid == uid for each in quoted)
 
 
 def is_outdated(session: Session, study: Study) -> bool:
@@ -79,9 +95,10 @@ def refresh_comparison(
 
 
 def quoting(session: Session, study: Study) -> list[Study]:
-    """The studies, locked, of which some version was compared with this one."""
+    """The studies, locked, of which some version quotes this one."""
     ids = select(ReportVersion.study_id).filter_by(prior_uid=study.uid)
-    query = select(Study).where(Study.id.in_(ids)).order_by(Study.id)
+    in_trends = select(TrendQuote.study_id).filter_by(prior_uid=study.uid)
+    query = select(Study).where(Study.id.in_(union(ids, in_trends))).order_by(Study.id)
     return list(session.scalars(query.with_for_update()))
 
 
@@ -96,7 +113,7 @@ def update_later_studies(store: Store, study: Study) -> None:
         for later in own:
             refresh_comparison(session, store.settings, later, EARLIER_REPORTED)
         for other in quoting(session, study):
-            if other not in own and find_version(session, other).prior_uid == study.uid:
+            if other not in own and quotes(find_version(session, other), study.uid):
                 refresh_comparison(session, store.settings, other, NO_PRIOR, True)
 
 

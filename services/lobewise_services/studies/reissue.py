@@ -17,6 +17,7 @@ from lobewise_services.store.studies import find_version, read_report
 from lobewise_services.store.tables import Amendment, ReportVersion, Study
 from lobewise_services.studies.details import details_of, news
 from lobewise_services.studies.leases import Lease, leased_study
+from lobewise_services.studies.models import models_in_use
 from lobewise_services.studies.outbox import sent_under_former_details
 from lobewise_services.studies.priors import compared, plan_prior_searches, update_later_studies
 from lobewise_services.studies.states import Trigger, advance
@@ -67,9 +68,8 @@ def publish_reissue(
         named = {"patient": describe_patient(details), "study": describe_study(details)}
         report = replaced.model_copy(update=named)
         report, reader = carry_over(session, store, study, report, replaced.reader)
-        report = supersede(
-            revise(report, features, reader, models, prevalence), replaced, CORRECTED
-        )
+        used = models_in_use(session, models, study.site)
+        report = supersede(revise(report, features, reader, used, prevalence), replaced, CORRECTED)
         version = revision_of(current, CORRECTED)
         version.analysis = new.name
         add_version(session, store.settings, study, compared(session, study, report), version)

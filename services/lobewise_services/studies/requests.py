@@ -5,7 +5,9 @@ from pathlib import Path
 from uuid import uuid4
 
 from sqlalchemy import update
+from sqlalchemy.orm import Session
 
+from lobewise.errors import DeclinedError
 from lobewise_services.errors import ConflictError, StaleVersionError, VersionRequiredError
 from lobewise_services.store.database import Store
 from lobewise_services.store.files import flush, make_folder
@@ -18,6 +20,8 @@ from lobewise_services.studies.versions import require_version
 FETCHED = -1
 URGENT = 1
 EXPEDITED = 2
+
+MAX_OUTCOME_LENGTH = 100
 
 
 def require_images(study: Study) -> None:
@@ -61,10 +65,23 @@ def record_outcome(
         study = find_study(session, uid, lock=True)
         if study.outcome != replaces:
             raise StaleVersionError("someone else has recorded an outcome meanwhile")
-        study.outcome, study.outcome_at = outcome, now() if outcome else None
-        if outcome:
-            study.unconfirmed_outcome = None
-        record(session, study, "outcome", f"Outcome: {outcome or 'withdrawn'}.", actor)
+        set_outcome(session, study, outcome, actor)
+
+
+def set_outcome(session: Session, study: Study, outcome: str | None, actor: str) -> None:
+    study.outcome, study.outcome_at = outcome, now() if outcome else None
+    if outcome:
+        study.unconfirmed_outcome = None
+    record(session, study, "outcome", f"Outcome: {outcome or 'withdrawn'}.", actor)
+
+
+def clean_outcome(outcome: object) -> str | None:
+    if outcome is None:
+        return None
+    text = " ".join(outcome.split()) if isinstance(outcome, str) else None
+    if text is None or len(text) > MAX_OUTCOME_LENGTH or not text.isprintable():
+        raise DeclinedError(f"The outcome must be text of up to {MAX_OUTCOME_LENGTH} characters.")
+    return text or None
 
 
 def submit_correction(

@@ -8,7 +8,13 @@ from lobewise_services.store.database import Store
 from lobewise_services.store.journal import record
 from lobewise_services.store.studies import find_study, find_version
 from lobewise_services.store.tables import PENDING, Match, Study
-from lobewise_services.studies.priors import OUTDATED, compared, earlier_studies, refresh_comparison
+from lobewise_services.studies.priors import (
+    OUTDATED,
+    compared,
+    earlier_studies,
+    quotes,
+    refresh_comparison,
+)
 from lobewise_services.studies.versions import add_version, require_version, revision_of
 
 
@@ -55,7 +61,7 @@ def decide_prior(
         cause = f"a reader {'accepted' if same else 'rejected'} an earlier study"
         record(session, study, "prior", f"{cause.capitalize()} as this patient's.", actor)
         # A signed report is not reopened by turning down a study that it does not quote.
-        reopen = same or (study.version and find_version(session, study).prior_uid == prior_uid)
+        reopen = same or (study.version and quotes(find_version(session, study), prior_uid))
         refresh_comparison(session, store.settings, study, cause, bool(reopen), actor)
 
 

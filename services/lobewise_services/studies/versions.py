@@ -7,7 +7,7 @@ from lobewise.report.model import Report
 from lobewise_services.errors import StaleVersionError
 from lobewise_services.settings import Settings
 from lobewise_services.store.journal import announce, record
-from lobewise_services.store.tables import ReportVersion, Status, Study
+from lobewise_services.store.tables import ReportVersion, Status, Study, TrendQuote
 from lobewise_services.studies.outbox import plan_deliveries
 
 
@@ -22,9 +22,12 @@ def add_version(
     version.study_id = study.id
     version.version = study.version = report.version
     version.verified = report.verification is not None
-    version.body = reworded(report).model_dump_json()
+    named = report.model_copy(update={"site_name": settings.name_of(study.site)})
+    version.body = reworded(named).model_dump_json()
     version.prior_uid = report.change.study_instance_uid if report.change else None
     session.add(version)
+    for earlier in report.change.earlier if report.change else ():
+        session.merge(TrendQuote(prior_uid=earlier.study_instance_uid, study_id=study.id))
     if version.verified:
         study.verified_version = report.version
     percent = report.lungs.lesion_percent

@@ -206,3 +206,22 @@ def test_a_mask_refused_after_retention_is_not_used_by_a_later_run(store, tmp_pa
     retry(store, uid, "operator")
     age(store, uid, 0)
     assert start_job(store).new_mask is None
+
+
+def test_an_erased_study_leaves_the_trend_of_all_but_signed_versions(any_store):
+    first, second, _, last = (
+        reported(any_store, new_series(StudyDate=f"2024010{day}"), lesion_ml=day)
+        for day in (1, 2, 3, 4)
+    )
+    trend = [each.study_instance_uid for each in report_of(any_store, last).change.earlier]
+    assert trend == [first, second]
+    sign_report(any_store, last)
+    signed = report_of(any_store, last)
+
+    assert [(each.study_instance_uid, each.version) for each in erase(any_store, first)] == [
+        (last, 2)
+    ]
+    assert report_of(any_store, last) == signed
+    unsigned = report_of(any_store, last, 1)
+    assert first not in unsigned.model_dump_json()
+    assert "2024-01" not in unsigned.findings_text

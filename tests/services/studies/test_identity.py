@@ -16,6 +16,7 @@ from lobewise_services.studies.forms import form_path, view_folder
 from lobewise_services.studies.requests import record_outcome, retry
 from lobewise_services.studies.retention import apply_retention
 from tests.support.dicom import dose_report, encode, screenshot, transcode
+from tests.support.reports import diagnosis_models
 from tests.support.stores import (
     QUIET_S,
     SETTLE_S,
@@ -72,7 +73,7 @@ def test_known_images_with_new_details_make_a_version_under_them(store, keyword,
     )
     assert getattr(study(store, uid), column) == value
     with pytest.raises(ConflictError):
-        reading.sign_report(store, uid, None, "another reader")
+        reading.sign_report(store, diagnosis_models(), uid, None, "another reader")
 
     report = reissued(store, uid)
     assert (report.version, report.status) == (signed.version + 1, "preliminary")
@@ -241,7 +242,7 @@ def test_another_patients_images_are_held_and_stop_the_signing(store, conflict):
     assert (held.held, held.status, held.patient_name) == (True, Status.REPORTED, "Ash^Ann")
     assert len(list(store.folder(held.folder).held(held_id(store, conflict)).iterdir())) == 40
     with pytest.raises(ConflictError, match="an operator must settle"):
-        reading.sign_report(store, conflict, None, "another reader")
+        reading.sign_report(store, diagnosis_models(), conflict, None, "another reader")
 
 
 @pytest.mark.parametrize(

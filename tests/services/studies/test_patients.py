@@ -13,6 +13,7 @@ from lobewise_services.review.cohort import export_cohort
 from lobewise_services.studies.details import Likeness, doubts, likeness
 from lobewise_services.studies.requests import record_outcome, retry
 from lobewise_services.studies.revisions import decide_prior
+from tests.support.reports import diagnosis_models
 from tests.support.stores import (
     age,
     finish_job,
@@ -121,7 +122,7 @@ def test_a_version_after_a_signed_one_has_the_priors_present_figures(store, by_s
     assert report_of(store, later) == signed
     if by_signing:  # No one signs a comparison that they have not seen.
         with pytest.raises(StaleVersionError):
-            reading.sign_report(store, later, 2, "another reader")
+            reading.sign_report(store, diagnosis_models(), later, 2, "another reader")
     else:
         set_signs(store, later, halo=True)
     report = report_of(store, later)

@@ -91,7 +91,8 @@ def test_a_prior_that_comes_late_updates_the_comparison_unless_it_is_signed(any_
     prior = reported(any_store, new_series(StudyDate="20240105"), lesion_ml=20)
     reported(any_store, new_series(StudyDate="20240101"), lesion_ml=5)
     report = report_of(any_store, current)
-    assert (report.version, report.change.lungs.lesion_ml) == (2, 30)
+    assert (report.version, report.change.lungs.lesion_ml) == (3, 30)
+    assert [each.lungs.lesion_ml for each in report.change.earlier] == [5]
     assert report_of(any_store, prior).change.lungs.lesion_ml == 15
 
     sign_report(any_store, current)
