@@ -18,6 +18,7 @@ from lobewise_gateway.middleware import Observer
 from lobewise_gateway.problems import Problem, documented, handle_errors
 from lobewise_gateway.routes import (
     identity,
+    models,
     operations,
     pages,
     reports,
@@ -56,7 +57,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.context = context
     app.add_middleware(Observer, metrics=context.metrics)
     handle_errors(app)
-    for routes in (reports, studies, viewer, review, identity, stow, operations):
+    for routes in (reports, studies, viewer, review, identity, stow, models, operations):
         app.include_router(routes.router, responses=documented(400, 401, 403, 503))
     app.include_router(operations.probes)
     app.include_router(pages.router)
@@ -70,7 +71,7 @@ def create_app(settings: Settings) -> FastAPI:
 
 
 def open_context(settings: Settings) -> Context:
-    models = load_diagnosis_models(settings.models_dir)
+    diagnosis = load_diagnosis_models(settings.models_dir)
     store = open_store(settings)
     admin_hash = digest(ensure_api_token(settings))
     waiting = WaitingRoom(store, admin_hash)
@@ -78,7 +79,7 @@ def open_context(settings: Settings) -> Context:
     metrics.register(ServiceCollector(store))
     polls = Gauge("lobewise_http_long_polls", "Clients waiting at this gateway.", registry=metrics)
     polls.set_function(waiting.__len__)
-    return Context(store, models, AuditTrail(store), waiting, metrics, admin_hash)
+    return Context(store, diagnosis, AuditTrail(store), waiting, metrics, admin_hash)
 
 
 def describe(app: FastAPI) -> dict[str, Any]:

@@ -74,6 +74,8 @@ Anyone = Annotated[Caller, Depends(with_role(*Role))]
 Staff = Annotated[Caller, Depends(with_role(Role.READER, Role.OPERATOR))]
 Reader = Annotated[Caller, Depends(with_role(Role.READER))]
 Operator = Annotated[Caller, Depends(with_role(Role.OPERATOR))]
+Scientist = Annotated[Caller, Depends(with_role(Role.SCIENTIST, Role.OPERATOR))]
+Visitor = Annotated[Caller, Depends(with_role(Role.READER, Role.OPERATOR, Role.SCIENTIST))]
 Scraper = Annotated[Caller, Depends(with_role(Role.METRICS, Role.OPERATOR))]
 Storer = Annotated[Caller, Depends(with_role(Role.SENDER, Role.OPERATOR))]
 

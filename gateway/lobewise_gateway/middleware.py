@@ -52,7 +52,9 @@ class Observer:
             if message["type"] == "http.response.start":
                 status = message["status"]
                 caching = NO_CACHE if static else NO_STORE
-                message["headers"] = [*message.get("headers", ()), *HEADERS, caching]
+                own = list(message.get("headers", ()))
+                usual = [header for header in HEADERS if header[0] not in dict(own)]
+                message["headers"] = [*own, *usual, caching]
             await send(message)
 
         try:

@@ -40,13 +40,16 @@ def operations(gateway) -> list[tuple[str, str]]:
 
 
 def ask(client, method: str, route: str, uid="1.2.3", delivery_id=10**9) -> httpx.Response:
-    others = {"plane": "axial", "index": 0, "details_id": 1, "prior_uid": "1.2"}
+    others = {"plane": "axial", "index": 0, "details_id": 1, "prior_uid": "1.2", "fit_id": 10**9}
+    others["model_id"] = "combined-000000000000"
     address = route.format(study_uid=uid, delivery_id=delivery_id, **others)
     return client.request(method, address, params={"x": 0, "y": 0, "z": 0}, json={"outcome": "x"})
 
 
 def roles_for(method: str, route: str) -> set[str]:
     last = route.rsplit("/", 1)[1]
+    if route.split("/")[3:4] in (["models"], ["fits"], ["outcomes"]):
+        return {"scientist", "operator"}
     if last in READER_ONLY:
         return {"reader"}
     if last in ("retry", "queue", "audit", "replay", "{details_id}") or (method, route) == (
@@ -68,7 +71,7 @@ def test_every_route_but_the_probes_needs_a_token(gateway):
     assert answer.headers["content-type"] == "application/problem+json"
 
 
-@pytest.mark.parametrize("role", ["reader", "operator", "metrics", "sender"])
+@pytest.mark.parametrize("role", ["reader", "operator", "scientist", "metrics", "sender"])
 def test_a_role_opens_its_own_routes_only(gateway, role):
     client = gateway.as_role(role)
     for method, route in operations(gateway):

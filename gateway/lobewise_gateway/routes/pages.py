@@ -17,17 +17,28 @@ from lobewise.report.measurements import Burden, declared
 from lobewise.report.model import NOTICE
 from lobewise.report.segments import FLUID_SEGMENT, LESION_SEGMENTS, LOBE_SEGMENTS
 from lobewise.report.signs import CLINICAL, DECIDED_BY, SIGNS, Term
-from lobewise_gateway.auth import COOKIE, Anyone, Bearer, Staff, recognise
+from lobewise_gateway.auth import COOKIE, Anyone, Bearer, Visitor, recognise
 from lobewise_gateway.context import Context, Shared
+from lobewise_gateway.model_schemas import MAX_DAYS
 from lobewise_gateway.parameters import StudyUid
 from lobewise_gateway.problems import unauthorized
 from lobewise_services.access import sessions
 from lobewise_services.access.roles import Role
+from lobewise_services.site_models.outcomes import USUAL_DAYS
 
 router = APIRouter(include_in_schema=False)
 templates = Jinja2Templates(Path(__file__).parents[1] / "templates")
 templates.env.globals |= {"notice": NOTICE, "software_version": __version__}
 templates.env.globals["measurements"] = declared(Burden)
+
+
+# Who may open each page, besides an operator.
+PAGE_ROLES = {
+    "worklist": Role.READER,
+    "study": Role.READER,
+    "queue": Role.OPERATOR,
+    "models": Role.SCIENTIST,
+}
 
 
 def _term(term: Term) -> dict[str, object]:
@@ -54,8 +65,8 @@ def render(request: Request, shared: Context, name: str, **values: object) -> Re
     caller = recognise(request, shared)
     if caller is None:
         return RedirectResponse(f"/sign-in?{urlencode({'next': request.url.path})}", 303)
-    if name == "queue" and Role.OPERATOR not in caller.roles:
-        return RedirectResponse("/", 303)
+    if caller.roles.isdisjoint({Role.OPERATOR, PAGE_ROLES[name]}):
+        return RedirectResponse("/" if Role.READER in caller.roles else "/models", 303)
     values |= {"page": name, "caller": caller, "csrf": sessions.csrf_token(request.cookies[COOKIE])}
     return templates.TemplateResponse(request, f"{name}.html", values)
 
@@ -75,13 +86,18 @@ def queue_page(request: Request, shared: Shared) -> Response:
     return render(request, shared, "queue")
 
 
+@router.get("/models")
+def models_page(request: Request, shared: Shared) -> Response:
+    return render(request, shared, "models", usual_days=USUAL_DAYS, max_days=MAX_DAYS)
+
+
 @router.get("/sign-in")
 def sign_in_page(request: Request) -> Response:
     return templates.TemplateResponse(request, "sign-in.html", {"page": "sign-in"})
 
 
 @router.post("/session")
-def sign_in(request: Request, shared: Shared, caller: Staff, bearer: Bearer) -> Response:
+def sign_in(request: Request, shared: Shared, caller: Visitor, bearer: Bearer) -> Response:
     """Trade a token for a cookie. It comes in a header, which a form on another site cannot set."""
     if bearer is None:  # Or a session could renew itself for ever.
         raise unauthorized()

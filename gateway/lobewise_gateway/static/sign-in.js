@@ -13,5 +13,5 @@ byId("sign-in").onsubmit = async (event) => {
   }
   // Only our own pages, so that a crafted link cannot send a reader elsewhere.
   const next = new URLSearchParams(location.search).get("next");
-  location.replace(/^\/(queue|studies\/[0-9.]+)$/.test(next) ? next : "/");
+  location.replace(/^\/(queue|models|studies\/[0-9.]+)$/.test(next) ? next : "/");
 };

@@ -1,10 +1,12 @@
 """A laboratory's table of outcomes, as rows that say whose each is."""
 
+import re
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 from lobewise.errors import DeclinedError
-from lobewise.fitting.sheet import MissingColumnError, Sheet, listed, read_sheet, text
+from lobewise.fitting.sheet import NoColumnError, Sheet, listed, read_sheet, text
 from lobewise.report.signs import letters
 from lobewise_services.site_models.dates import DateOrder, read_dates
 
@@ -31,13 +33,13 @@ HEADINGS = {
 
 @dataclass(frozen=True)
 class Result:
-    """One row, under its number in the file. `day` is None if `date` cannot be read."""
+    """One row, under its number in the file. `day` is None if `date_text` cannot be read."""
 
     row: int
     outcome: str
     accession_number: str = ""
     patient_id: str = ""
-    date: str = ""
+    date_text: str = ""
     day: date | None = None
 
 
@@ -94,14 +96,8 @@ def read_results(path: Path, column: str | None, dates: DateOrder | None) -> Tab
 
 
 def _read(path: Path, column: str | None) -> Sheet:
-    if column:
-        return read_sheet(path, column)
-    for heading in HEADINGS["outcome"]:
-        try:
-            return read_sheet(path, heading)
-        except MissingColumnError:
-            continue
-    raise DeclinedError(
-        'The table has no column "Outcome", "Diagnosis" or "Result" beside others. '
-        "Give the outcome's heading as `column`."
-    )
+    try:
+        return read_sheet(path, column or re.compile("|".join(map(letters, HEADINGS["outcome"]))))
+    except NoColumnError as missing:
+        advice = " Give the outcome's heading as `column`." * (not column)
+        raise DeclinedError(f"{missing}{advice}") from None

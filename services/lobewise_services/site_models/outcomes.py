@@ -76,7 +76,7 @@ class _Studies:
             if len(own) > 1:
                 raise DeclinedError(f"{len(own)} studies have this accession number.")
             return own[0]
-        if patient and result.date:
+        if patient and result.date_text:
             return self._nearest(result)
         if numbered:
             raise DeclinedError("The study with this accession number has another patient ID.")

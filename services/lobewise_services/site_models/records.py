@@ -105,13 +105,13 @@ def note_installed(store: Store, base: DiagnosisModels) -> dict[str, datetime]:
     """When each model file was first seen. Any patient from before may have been in its cohort."""
     query = select(InstalledModel.digest, InstalledModel.first_seen_at)
     with store.read() as session:
-        known = dict(session.execute(query).tuples().all())
+        known = dict(session.execute(query).all())
     if not (new := set(base.versions.values()) - known.keys()):
         return known
     with store.write() as session:
         rows = [{"digest": digest, "first_seen_at": now()} for digest in sorted(new)]
         session.execute(insert_into(session, InstalledModel).values(rows).on_conflict_do_nothing())
-        return dict(session.execute(query).tuples().all())
+        return dict(session.execute(query).all())
 
 
 def _fitted_on(session: Session, fit_id: int | None) -> set[str]:

@@ -16,7 +16,6 @@ from lobewise_services.studies.forms import form_path, view_folder
 from lobewise_services.studies.requests import record_outcome, retry
 from lobewise_services.studies.retention import apply_retention
 from tests.support.dicom import dose_report, encode, screenshot, transcode
-from tests.support.reports import diagnosis_models
 from tests.support.stores import (
     QUIET_S,
     SETTLE_S,
