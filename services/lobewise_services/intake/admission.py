@@ -40,11 +40,10 @@ def admit(
     site = site_of(sender, details.issuer_of_patient_id, named)
     if sender.confined and details.issuer_of_patient_id in named - {site}:
         raise RefusedError(Refusal.NOT_AUTHORIZED, "the patient belongs to another site")
-    asked = select(Fetch).where(Fetch.study_uid == tags.study_uid, Fetch.at > now() - EXPECTED_FOR)
-    fetch = session.scalar(asked)
+    study = session.scalar(select(Study).where(Study.uid == tags.study_uid).with_for_update())
+    fetch = expected(session, tags.study_uid) if study is None or study.fetched else None
     if fetch and not sender.site and site not in named:
         site = fetch.site
-    study = session.scalar(select(Study).where(Study.uid == tags.study_uid).with_for_update())
     if study is None:
         insert = insert_into(session, Study).values(
             uid=tags.study_uid,
@@ -70,6 +69,11 @@ def admit(
     if study.fetched and not fetch and tags.is_ct:
         take_as_sent(session, settings, study, sender)
     return study, Admitted.KNOWN
+
+
+def expected(session: Session, uid: str) -> Fetch | None:
+    fetch = session.get(Fetch, uid)
+    return fetch if fetch and fetch.at > now() - EXPECTED_FOR else None
 
 
 def take_as_sent(session: Session, settings: Settings, study: Study, sender: Sender) -> None:
