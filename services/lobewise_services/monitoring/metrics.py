@@ -95,7 +95,7 @@ def _studies(session: Session) -> Iterator[Metric]:
 
 def _sources(session: Session, configured: list[str]) -> Metric:
     failing = queue.failing_sources(session, configured, site=None)
-    values = {(name,): failing.get(name, 0) for name in configured}
+    values: dict[tuple[str, ...], float] = {(name,): failing.get(name, 0) for name in configured}
     return _gauges("failing_fetches", "Studies whose prior could not be fetched.", "source", values)
 
 
