@@ -206,8 +206,8 @@ def _words(tested: ModelRecord) -> ModelWords:
         and f"Readers could see the score before the outcome was recorded, for "
         f"{tested.seen_first:,} of {record.patients:,} patients. That may flatter it.",
         later and f"Since its release: {'; '.join(filter(None, [_patients(later), _auc(later)]))}.",
-        *(f"Left out, since {why}: {count:,}." for why, count in tested.left_out.items()),
-        f"Fitted on {file.cohort.name}: {file.cohort.positives} and {file.cohort.negatives}.",
+        *(f"{count:,} left out, since {why}." for why, count in tested.left_out.items()),
+        f"Fitted on {file.cohort.name}.",
         worst
         and f"Its own worst validation: {wording.auc_words(worst)}. {worst.method.rstrip('.')}.",
     ]

@@ -12,7 +12,7 @@ import numpy as np
 
 from lobewise.volume.model import Volume
 from lobewise_services.intake.listener import listening
-from lobewise_services.site_models.jobs import run_next_fit
+from lobewise_services.site_models import jobs
 from tests.support.chests import DENSE, GLASS, Chest
 from tests.support.environment import free_port, program
 from tests.support.gateway import Gateway, path, series_of, work
@@ -31,7 +31,8 @@ def phantom(disease: str, seed: int):
     return replace(whole, image=Volume(hu, whole.image.grid.crop(BLOCK)), **masks)
 
 
-def test_a_site_gets_from_its_outcomes_to_a_released_model_in_the_next_pdf(tmp_path):
+def test_a_site_gets_from_its_outcomes_to_a_released_model_in_the_next_pdf(tmp_path, monkeypatch):
+    monkeypatch.setattr(jobs, "NICENESS", 0)  # Or the other tests would starve the fit.
     numbers = count()
 
     def push(disease: str, **attributes) -> tuple[str, str]:
@@ -65,7 +66,7 @@ def test_a_site_gets_from_its_outcomes_to_a_released_model_in_the_next_pdf(tmp_p
         asked = {"positive": "COVID-19", "negative": "Influenza", "bootstraps": 0}
         fit = f"/api/v1/fits/{scientist.post('/api/v1/fits', json=asked).json()['id']}"
         assert scientist.post("/api/v1/fits", json=asked).status_code == 409
-        run_next_fit(gateway.store, gateway.context.models)
+        jobs.run_next_fit(gateway.store, gateway.context.models)
         assert scientist.get(fit).json()["state"] == "done", scientist.get(fit).json()
         assert "Radscore" in scientist.get(f"{fit}/report.html").text
 

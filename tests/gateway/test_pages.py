@@ -324,3 +324,26 @@ def test_an_operator_watches_the_queue_retries_and_erases(gateway, visit):
     page.get_by_role("dialog").get_by_role("button", name="Erase").click()
     expect(page).to_have_url(f"{gateway.url}/")
     assert gateway.http.get(path(failed)).status_code == 404
+
+
+def test_a_scientist_previews_a_table_records_it_and_says_what_it_means(gateway, visit, tmp_path):
+    uid = reported(gateway.store, AccessionNumber="A1")
+    (table := tmp_path / "lab.csv").write_text(f"Accession,Result\nA1,{MARKUP}\nA2,COVID-19\n")
+    page = visit("/", gateway.token("scientist"))
+    expect(page).to_have_url(f"{gateway.url}/models")
+    page.locator("#table").set_input_files(table)
+    expect(page.locator("#preview tbody tr").first).to_contain_text("No reported study has this")
+    assert stores.study(gateway.store, uid).outcome is None
+    page.get_by_role("button", name="Record 1").click()
+    expect(page.locator("#counts")).to_have_text(f"{MARKUP}: 1")
+
+    published = page.locator(".model", has_text="Clinical-radiological")
+    expect(published).to_contain_text("0 positive and 1 negative")
+    expect(published).to_contain_text("Readers could see the score")
+    page.locator("#models summary").last.click()
+    page.locator("#models select").last.select_option("positive")
+    expect(published).to_contain_text("1 positive and 0 negative")
+    expect(page.get_by_role("button", name="Release").first).to_be_disabled()
+    page.get_by_label("Predict").fill("COVID-19")
+    page.get_by_role("button", name="Fit from our outcomes").click()
+    expect(page.locator("#toasts")).to_contain_text("A fit needs 5 adults")

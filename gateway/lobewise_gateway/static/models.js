@@ -100,7 +100,7 @@ function questions({ questions: all, models, outcomes }) {
     return [
       h("h3", own[0].wording.question),
       Object.keys(outcomes).length > 0 && meanings(question, outcomes),
-      h(".models", own.map((model) => modelCard(model, { release, undo }))),
+      h(".records", own.map((model) => modelCard(model, { release, undo }))),
     ];
   });
 }

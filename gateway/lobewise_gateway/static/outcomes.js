@@ -67,6 +67,7 @@ export function takeOutcomes(address, refresh) {
     byId("file").textContent = `${chosen.name}: nothing is recorded yet`;
     byId("import").hidden = false;
     await preview();
+    byId("import").scrollIntoView({ block: "nearest" });
   };
   byId("options").onchange = ({ currentTarget: form }) => form.reportValidity() && preview();
   byId("options").onsubmit = (event) => event.preventDefault();

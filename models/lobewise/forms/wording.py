@@ -220,8 +220,9 @@ def validation_words(score: Score) -> str | None:
     """A score on trial stands beside its worst validation, and not its best."""
     if score.trial is None:
         return auc_words(score.validation) if score.validation else None
-    worst = score.trial.worst_validation
-    return worst and f"worst validation: {auc_words(worst)}; {worst.method.rstrip('.')}"
+    if (worst := score.trial.worst_validation) is None:
+        return "not validated by Lobewise"
+    return f"worst validation ({worst.method.rstrip('.')}): {auc_words(worst)}"
 
 
 def trial_words(name: str, score: Score) -> str | None:
@@ -230,7 +231,7 @@ def trial_words(name: str, score: Score) -> str | None:
         return None
     details = "; ".join(score_essentials(score))
     chance = f"{percent(score.trial.probability)} for {classes_words(score)}"
-    return f"{SCORE_TITLES[name]}, on trial and not for clinical use: {chance} ({details})."
+    return f"{SCORE_TITLES[name]}, on trial and not for clinical use: {chance}; {details}."
 
 
 def score_sentence(name: str, score: Score) -> str:

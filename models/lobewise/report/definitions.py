@@ -1,6 +1,8 @@
 """What a reader is asked to judge: each sign's meaning, and the scales for a conclusion."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from lobewise.report.signs import CONCLUSION, CONCLUSIONS, Term
 
@@ -29,12 +31,11 @@ class Scale:
 
     title: str
     term: Term
-    levels: dict[int, str] | dict[str, str]
+    levels: Mapping[Any, str]
     wording: str
 
     def words(self, level: int | str) -> str:
-        meanings: dict[object, str] = {**self.levels}
-        return self.wording.format(level=level, meaning=meanings[level])
+        return self.wording.format(level=level, meaning=self.levels[level])
 
 
 _RSNA = {

@@ -1,4 +1,5 @@
-"""One fit, in a process of its own: FOLDER holds cohort.csv and options.json.
+"""One fit, in a process of its own: its arguments are a folder, which holds cohort.csv and
+options.json, and its niceness.
 
 It tells its progress and its end as lines of JSON, and stops once no one reads them.
 """
@@ -8,15 +9,13 @@ import os
 import sys
 from pathlib import Path
 
-NICENESS = 19
-
 
 def tell(**message: object) -> None:
     print(json.dumps(message), flush=True)
 
 
-def main(folder: Path) -> None:
-    os.nice(NICENESS)  # Before the slow imports.
+def main(folder: Path, niceness: int) -> None:
+    os.nice(niceness)  # Before the slow imports.
     from lobewise.errors import DeclinedError
     from lobewise.fitting.options import FitOptions, Method, reporting
     from lobewise.fitting.run import fit
@@ -34,4 +33,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), int(sys.argv[2]))

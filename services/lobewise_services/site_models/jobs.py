@@ -27,6 +27,7 @@ log = logging.getLogger("lobewise.models")
 SCORING_BUDGET_S = 5
 PROGRESS_EVERY_S = 0.5
 # At the lowest priority and on one core, a fit takes only what the studies leave.
+NICENESS = 19
 ONE_CORE = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "LOKY_MAX_CPU_COUNT"], "1")
 
 
@@ -50,6 +51,7 @@ def run_next_fit(store: Store, base: DiagnosisModels) -> None:
         with TemporaryDirectory(dir=store.spool) as name:
             cohort = choose_cohort(store, base, fit)
             _write_inputs(store, fit, cohort, Path(name))
+            _note(store, fit, stage="Starting, as the studies leave time")
             if end := _follow(store, fit, Path(name)):
                 _keep(store, fit, cohort, Path(name, "out"), end)
     except Exception as error:  # Or the same fit would be tried for ever.
@@ -84,7 +86,7 @@ def _write_inputs(store: Store, fit: Fit, cohort: list[Member], folder: Path) ->
 
 def _follow(store: Store, fit: Fit, folder: Path) -> dict[str, Any] | None:
     """The process' last word, or None if the fit was discarded meanwhile."""
-    command = [sys.executable, "-P", "-m", fit_process.__name__, str(folder)]
+    command = [sys.executable, "-P", "-m", fit_process.__name__, str(folder), str(NICENESS)]
     with subprocess.Popen(command, env=os.environ | ONE_CORE, stdout=subprocess.PIPE) as process:
         try:
             noted_at = 0.0

@@ -54,6 +54,8 @@ class Table:
 def read_results(path: Path, column: str | None, dates: DateOrder | None) -> Table:
     """`column` is the outcome's heading. Beside a column of tests, a result names its test."""
     sheet = _read(path, column)
+    if not sheet.rows:
+        raise DeclinedError("The table has no rows under its header.")
     if len(sheet.rows) > MAX_ROWS:
         raise DeclinedError(f"The table has over {MAX_ROWS:,} rows. Send it in parts.")
     spellings = [letters(heading) for heading in sheet.header]
