@@ -7,9 +7,10 @@ import shlex
 from typer.testing import CliRunner
 
 from lobewise.profiles.table import read_features
+from lobewise.volume.nifti import write_nifti
 from lobewise_cli.main import app
 from tests.support.environment import ROOT
-from tests.support.small_scans import small_series, use_true_masks
+from tests.support.small_scans import small_scan, small_series, use_true_masks
 
 PAGE = (ROOT / "docs" / "research.md").read_text(encoding="utf-8")
 QUICKER = {"fit": ["--bootstraps", "5", "--repeats", "1"]}
@@ -25,11 +26,17 @@ def test_every_command_of_the_tutorial_runs_from_the_scans_to_the_validation(tmp
         rows = [header]
         for number in numbers:
             name, ill = f"P{number:03}", number % 2
-            small_series(tmp_path / f"{prefix}scans" / name, number, 150 * ill, PatientID=name)
+            (folder := tmp_path / f"{prefix}scans").mkdir(exist_ok=True)
+            if number == 1:
+                small_series(folder / name, number, 150 * ill, PatientID=name)
+            else:  # NIfTI is much quicker, with no SR and no SEG to write.
+                scan = small_scan(number, 150 * ill)
+                write_nifti(folder / f"{name}.nii", scan.hu, scan.grid)
             site = "North" if number % 4 < 2 else "South"
             rows.append(f"{name},{'COVID-19' if ill else 'influenza'},{site},{number % 3 > 0},yes")
         (tmp_path / f"{prefix}diagnoses.csv").write_text("\n".join(rows))
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("lobewise.fitting.wu.TREES", 30)
     segmented = use_true_masks(monkeypatch)
 
     for line in "".join(blocks("sh")).splitlines():

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
@@ -65,31 +65,30 @@ def run_batch(
     """Analyse what is new or changed, and then write the tables and the page from all of it."""
     notes: list[str] = []
     own = {(out / name).resolve() for name in (RESULTS_FILE, SLICES_FILE, optional.REGIONS_FILE)}
-    if source.resolve() == out.resolve() or own & {p.resolve() for p in (source, join) if p}:
+    root, target = source.resolve(), out.resolve()
+    inside = root == target or root.is_relative_to(target / SCANS_FOLDER)
+    if inside or own & {path.resolve() for path in (source, join) if path}:
         raise DeclinedError("The results would overwrite their own input. Choose another --out.")
     table = Join(join, sheet, notes) if join else None
     if source.is_dir():
-        found = find_scans(source.resolve(), out.resolve(), track)
+        found = find_scans(root, target if target.is_relative_to(root) else None, track)
         entries = [entry for entry in found if not (join and entry.scan == join.resolve())]
+    elif without_ending(source.name) != source.name:
+        raise DeclinedError(
+            "A batch takes a folder or a table. Unpack an archive of many scans, and give one scan"
+            " to `lobewise analyze`."
+        )
     else:
         entries = read_scan_list(source, sheet, notes)
     prepare_folder(out)
-    done, unmatched, custom = [], [], dict[str, None]()
+    done, custom = [], dict[str, None]()
     with writing_to(out), _alone_in(out):
         folders = [out / SCANS_FOLDER / name for name in _folder_names(entries)]
         pairs = zip(entries, folders, strict=True)
         for entry, folder in track(pairs, "Analysing scans", len(entries)):
             measured = _measure(entry, folder, models, extras)
             custom |= dict.fromkeys(n for n in measured.features if n.startswith(CUSTOM_PREFIX))
-            if table and (said := table.find(entry, measured.row)):
-                entry = replace(
-                    entry,
-                    patient=said.patient or entry.patient,
-                    cells=entry.cells | said.cells,
-                    answers=entry.answers | said.answers,
-                )
-            elif table and measured.row:
-                unmatched.append(entry.name)
+            entry = table.added_to(entry, measured.row) if table else entry
             brief = measured.model_copy(update={"features": {}, "texture_slices": []})
             done.append(Done(entry, folder, brief))
         write_results(out, done, list(custom), extras.regions)
@@ -101,7 +100,7 @@ def run_batch(
     return BatchResult(
         counts={status.value: counts[status] for status in ScanStatus if counts[status]},
         doubtful=[one.entry.name for one in done if is_doubtful(one)],
-        notes=[*notes, *(table.notes(unmatched) if table else ())],
+        notes=[*notes, *(table.notes() if table else ())],
         table=out / RESULTS_FILE,
         page=out / PAGE_FILE,
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lobewise.errors import DeclinedError
 from lobewise.fitting.options import Track
-from lobewise.report.signs import Value
+from lobewise.report.signs import Value, letters
 from lobewise.volume.archive import is_zip
 from lobewise.volume.header import read_header
 from lobewise.volume.images import is_itk_file
@@ -18,6 +18,7 @@ from lobewise.volume.nifti import is_nifti
 from lobewise.volume.reading import files_under
 
 _VOXELS_OF_A_HEADER = (".raw", ".zraw", ".raw.gz")
+_NO_ONES_ID = re.compile(r"(anon(ym\w*)?|unknown|none|null|na|patient|test|0*|x+)")
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,11 @@ class Entry:
     answers: dict[str, Value] = field(default_factory=dict)
 
 
-def find_scans(root: Path, out: Path, track: Track) -> list[Entry]:
-    """An entry for each thing in the folder, or several if it holds several scans."""
+def find_scans(root: Path, out: Path | None, track: Track) -> list[Entry]:
+    """An entry for each thing in the folder, or several if it holds several scans.
+
+    `out` is the folder of results, if it lies within.
+    """
     try:
         things = [path for path in sorted(root.iterdir()) if not _is_ignored(path, out)]
     except OSError as error:
@@ -60,14 +64,24 @@ def find_scans(root: Path, out: Path, track: Track) -> list[Entry]:
     return entries + studies
 
 
+def real_id(identifiers: dict[str, Value]) -> str:
+    """The images' Patient ID, unless it is what an anonymiser gives everyone."""
+    given = str(identifiers.get("patient_id") or "")
+    return "" if _NO_ONES_ID.fullmatch(letters(given)) else given
+
+
 def without_ending(name: str) -> str:
     return re.sub(r"\.(nii(\.gz)?|nrrd|nhdr|mh[ad]|zip)$", "", name, flags=re.IGNORECASE)
 
 
-def _is_ignored(path: Path, out: Path) -> bool:
+def _is_ignored(path: Path, out: Path | None) -> bool:
     name = path.name.lower()
     hidden = name.startswith(".") or name in ("__macosx", "thumbs.db", "desktop.ini")
-    return hidden or name.endswith(_VOXELS_OF_A_HEADER) or path.absolute().is_relative_to(out)
+    return (
+        hidden
+        or name.endswith(_VOXELS_OF_A_HEADER)
+        or (out is not None and path.is_relative_to(out))
+    )
 
 
 def _image_files(files: list[Path], root: Path) -> Iterator[Entry]:

@@ -1,13 +1,12 @@
 """A batch's tables. Each scan's record is read from disk as its row is written."""
 
 import csv
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from lobewise.cohorts.folders import Entry
+from lobewise.cohorts.folders import Entry, real_id
 from lobewise.extras import CUSTOM_PREFIX, REGIONS_FILE
 from lobewise.profiles.names import FEATURES
 from lobewise.profiles.row import IDENTIFIERS, MEASUREMENTS, NOTE, STATUS
@@ -17,7 +16,6 @@ from lobewise.report.signs import VOCABULARY, letters
 from lobewise.resumable import Measured, read_measured
 
 RESULTS_FILE, SLICES_FILE, RECORD_FILE = "results.csv", "slices.csv", "measured.json"
-_NO_ONES_ID = re.compile(r"(anon(ym\w*)?|unknown|none|null|na|patient|test|0*|x+)")
 
 
 @dataclass(frozen=True)
@@ -31,10 +29,7 @@ class Done:
     @property
     def patient(self) -> str:
         """The user's word, else the images' ID unless it is an anonymiser's, else the scan."""
-        own = str(self.brief.row.get("patient_id") or "")
-        return self.entry.patient or (
-            self.entry.name if _NO_ONES_ID.fullmatch(letters(own)) else own
-        )
+        return self.entry.patient or real_id(self.brief.row) or self.entry.name
 
     def whole(self) -> Measured:
         return (self.brief.row and read_measured(self.folder / RECORD_FILE)) or self.brief

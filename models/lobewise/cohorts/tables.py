@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lobewise.cohorts.folders import Entry, without_ending
+from lobewise.cohorts.folders import Entry, real_id, without_ending
 from lobewise.diagnosis.model_file import product_name
 from lobewise.errors import DeclinedError
 from lobewise.fitting import headings, paths
@@ -21,9 +21,10 @@ _SCAN = (
 )
 # What a table may match scans by, and the column of results.csv that it then stands for.
 _KEYS = {
-    "scan": (_SCAN,),
+    "scan": ("(scan|folder|file|path)(name|path)?",),  # Not Ct, which a PCR result has too.
     "accession_number": ("accession(number|no|nr)?",),
     "study_instance_uid": ("study(instance)?uid",),
+    "patient_id": ("dicom(patient)?id",),
     "patient": headings.PATIENT,
 }
 
@@ -47,7 +48,7 @@ def read_scan_list(path: Path, sheet_name: str | None, notes: list[str]) -> list
         raise DeclinedError(
             f"None of the scans in {path.name} exists. Paths are relative to the table's folder."
         )
-    masks = paths.mask_column(sheet, everything)
+    masks = paths.mask_column(sheet, everything, path.parent)
     said = _read_rows(sheet, {scans, masks}, notes)
     found = paths.read_paths(sheet, scans, path.parent)
     drawn = [None] * len(said) if masks is None else paths.read_paths(sheet, masks, path.parent)
@@ -75,9 +76,13 @@ class Join:
         self._key, index = next((key, i) for key, i in columns.items() if i is not None)
         self._file, self._heading, self._rows = path.name, sheet.header[index], dict[str, Said]()
         self._used: set[int] = set()
+        self._unmatched: list[str] = []
+        self._ambiguous: list[str] = []
         problems = Problems()
         for cell, row in zip(
-            sheet.column(index), _read_rows(sheet, {columns["scan"]}, notes), strict=True
+            sheet.column(index),
+            _read_rows(sheet, {columns["scan"], columns["patient_id"]}, notes),
+            strict=True,
         ):
             first = row if is_missing(cell) else self._rows.setdefault(_spelling(text(cell)), row)
             with problems.noted():
@@ -88,22 +93,43 @@ class Join:
                     )
         problems.decline_if_any()
 
-    def find(self, entry: Entry, identifiers: dict[str, Value]) -> Said | None:
-        """A patient goes by the images' ID, or else by the name of a folder or file."""
+    def added_to(self, entry: Entry, identifiers: dict[str, Value]) -> Entry:
+        """A patient goes by the images' ID or the name of a folder or file, which must agree."""
         parts = entry.name.split("/")
-        by_name: dict[str, list[Value]] = {
-            "scan": [entry.name, *parts[::-1]],
-            "patient": [entry.patient, identifiers.get("patient_id"), *parts],
-        }
-        for candidate in filter(None, by_name.get(self._key, [identifiers.get(self._key)])):
-            if row := self._rows.get(_spelling(str(candidate))):
-                self._used.add(row.number)
-                return row
-        return None
+        if self._key == "scan":
+            rows = [self._first(entry.name, *parts[::-1])]
+        elif self._key != "patient":
+            rows = [self._first(identifiers.get(self._key))]
+        elif entry.patient:
+            rows = [self._first(entry.patient)]
+        else:
+            rows = [self._first(real_id(identifiers)), self._first(*parts)]
+        found = {row.number: row for row in rows if row}
+        self._used |= found.keys()
+        if len(found) != 1:
+            if identifiers:
+                (self._ambiguous if found else self._unmatched).append(entry.name)
+            return entry
+        (said,) = found.values()
+        return replace(
+            entry,
+            patient=said.patient or entry.patient,
+            cells=entry.cells | said.cells,
+            answers=entry.answers | said.answers,
+        )
 
-    def notes(self, unmatched: list[str]) -> Iterator[str]:
-        if unmatched:
-            yield f"Scans with no {self._heading} in {self._file}: {listed(unmatched)}."
+    def _first(self, *keys: Value) -> Said | None:
+        return next(filter(None, (self._rows.get(_spelling(str(k))) for k in keys if k)), None)
+
+    def notes(self) -> Iterator[str]:
+        if self._unmatched:
+            yield f"Scans with no {self._heading} in {self._file}: {listed(self._unmatched)}."
+        if self._ambiguous:
+            yield (
+                f"Scans left unmatched, since their name finds one row of {self._file} and their"
+                f" Patient ID another: {listed(self._ambiguous)}. Head the column 'scan' to go by"
+                " the name, or 'DICOM ID' to go by the ID."
+            )
         if unused := [str(r.number) for r in self._rows.values() if r.number not in self._used]:
             yield f"Rows of {self._file} that match no scan: {listed(unused)}."
 

@@ -16,14 +16,16 @@ from lobewise.profiles.row import ScanStatus
 from lobewise.report.segments import segments
 
 PAGE_FILE, THUMBNAIL_FILE = "thumbnails.html", "thumbnail.jpg"
+PICTURES = 4
 SIDE = 280  # pixels, of each picture in the strip
 
 
 def write_thumbnail(analysis: Analysis, folder: Path) -> None:
     """The report's own pictures in a strip, the coronal view first."""
     pictures = draw_pictures(analysis.report, analysis.segmentation)
+    pictures = tuple(sorted(pictures, key=lambda one: one.point_mm is not None)[:PICTURES])
     strip = Image.new("RGB", (SIDE * len(pictures), SIDE))
-    for place, picture in enumerate(sorted(pictures, key=lambda p: p.point_mm is not None)):
+    for place, picture in enumerate(pictures):
         image = Image.open(BytesIO(picture.jpeg))
         image.thumbnail((SIDE - 4, SIDE), Image.Resampling.LANCZOS)
         strip.paste(image, (place * SIDE + (SIDE - image.width) // 2, (SIDE - image.height) // 2))

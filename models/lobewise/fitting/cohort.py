@@ -17,6 +17,7 @@ Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
 FOLDS = 5
+SMALL_CLASS = 20  # With fewer patients, every figure is uncertain.
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ import numpy as np
 
 from lobewise.diagnosis.model_file import FORMAT, RADSCORE, ModelFile
 from lobewise.fitting.classifier import Classifier
-from lobewise.fitting.cohort import FOLDS, Cohort
+from lobewise.fitting.cohort import FOLDS, SMALL_CLASS, Cohort
 from lobewise.fitting.columns import LEVEL_MARK
+from lobewise.fitting.files import FIXED_FOLDER, REFIT_FOLDER
 from lobewise.fitting.logistic import Logistic, Scaling
 from lobewise.fitting.options import ControlBy, FitOptions
 from lobewise.fitting.record import BySite
@@ -18,9 +19,6 @@ from lobewise.report.scores import SCORE_TITLES, Check, Validation
 from lobewise.report.signs import VOCABULARY, Kind
 
 VALIDATION_FORMAT = 1
-FIXED_FOLDER = "huang_fixed"
-REFIT_FOLDER = "schuster_refitted"
-SMALL_CLASS = 20
 _FREQUENCY_LEVELS = 20
 
 

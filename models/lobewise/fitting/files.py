@@ -11,6 +11,8 @@ from lobewise.fitting.cohort import Flags
 from lobewise.profiles.table import as_cell
 
 PREDICTIONS_FILE = "predictions.csv"
+FIXED_FOLDER = "huang_fixed"
+REFIT_FOLDER = "schuster_refitted"
 
 
 @contextmanager

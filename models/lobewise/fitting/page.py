@@ -13,6 +13,7 @@ from lobewise.diagnosis.model_file import ModelFile
 from lobewise.fitting import diagrams, export, figures, huang, wu
 from lobewise.fitting.cohort import Cohort
 from lobewise.fitting.curves import curves
+from lobewise.fitting.files import FIXED_FOLDER
 from lobewise.fitting.logistic import Logistic
 from lobewise.fitting.options import Method
 from lobewise.fitting.record import evaluate
@@ -127,7 +128,7 @@ def _section(results: Results, files: Mapping[str, ModelFile], method: Method) -
     names = [name for name in _SCORES[method] if name in results.models]
     titled = {title(name): results.models[name] for name in names}
     if method is Method.HUANG:
-        names += [name for name in files if name.startswith(export.FIXED_FOLDER)]
+        names += [name for name in files if name.startswith(FIXED_FOLDER)]
     details = []
     for name in filter(files.__contains__, names):
         model, file = results.models[name], files[name]

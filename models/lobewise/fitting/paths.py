@@ -30,11 +30,12 @@ def first_with_files(sheet: Sheet, columns: Iterable[int], folder: Path) -> int 
     return next((i for i in columns if any(map(exists, read_paths(sheet, i, folder)))), None)
 
 
-def mask_column(sheet: Sheet, among: Iterable[int]) -> int | None:
+def mask_column(sheet: Sheet, among: Iterable[int], folder: Path) -> int | None:
+    """Its files may be missing, which is then an error, or have no ending, as DICOM often has."""
     for index in among:
-        cells = (text(cell) for cell in sheet.column(index))
         if _MASK_HEADING.search(canonical(sheet.header[index])) and any(
-            map(_FILE_NAME.search, cells)
+            path and (_FILE_NAME.search(path.name) or (exists(path) and path.is_file()))
+            for path in read_paths(sheet, index, folder)
         ):
             return index
     return None

@@ -114,10 +114,17 @@ class BySite:
     within: Auc | None
     sites: dict[str, Record]
 
+    @property
+    def worst(self) -> str | None:
+        """The hospital with the lowest AUC, which a large one can hide in `within`."""
+        areas = {site: record.auc for site, record in self.sites.items() if record.auc is not None}
+        return min(areas, key=areas.__getitem__, default=None)
+
     def as_json(self) -> dict[str, Any]:
         within = self.within and {"auc": self.within.auc, "auc_interval": self.within.interval}
         sites = {site: record.figures() for site, record in self.sites.items()}
-        return {"within_sites": within, "pooled": self.pooled.figures(), "sites": sites}
+        pooled = self.pooled.figures()
+        return {"within_sites": within, "pooled": pooled, "worst": self.worst, "sites": sites}
 
 
 def evaluate_sites(sites: Sequence[str], positive: Flags, probability: Floats) -> BySite:

@@ -19,8 +19,15 @@ from lobewise.diagnosis.loading import (
 from lobewise.diagnosis.model_file import ModelFile
 from lobewise.errors import DeclinedError
 from lobewise.fitting import export
-from lobewise.fitting.cohort import Cohort, Indices, require_both_classes
-from lobewise.fitting.files import PREDICTIONS_FILE, prepare_folder, write_predictions, writing_to
+from lobewise.fitting.cohort import SMALL_CLASS, Cohort, Indices, require_both_classes
+from lobewise.fitting.files import (
+    FIXED_FOLDER,
+    PREDICTIONS_FILE,
+    REFIT_FOLDER,
+    prepare_folder,
+    write_predictions,
+    writing_to,
+)
 from lobewise.fitting.options import FitOptions, Method, Track, silently
 from lobewise.fitting.page import render_page
 from lobewise.fitting.patients import build_cohort
@@ -135,9 +142,9 @@ def _cautions(results: Results, files: dict[str, ModelFile]) -> list[str]:
         return "; ".join(map(title, names))
 
     cautions = []
-    if min(min(cohort.counts) for cohort in results.cohorts.values()) < export.SMALL_CLASS:
+    if min(min(cohort.counts) for cohort in results.cohorts.values()) < SMALL_CLASS:
         cautions.append(
-            f"A class has fewer than {export.SMALL_CLASS} patients, so every figure is uncertain."
+            f"A class has fewer than {SMALL_CLASS} patients, so every figure is uncertain."
         )
     if separated := [name for name in files if export.is_separated(results.models[name])]:
         cautions.append(
@@ -149,9 +156,9 @@ def _cautions(results: Results, files: dict[str, ModelFile]) -> list[str]:
         cautions.append(f"No input survived selection, so there is no file for: {titles(empty)}.")
     if "combined" in files and not results.cohort.signs.size:
         cautions.append("The table has no signs, so the combined model is the Radscore alone.")
-    if any(export.file_name(name).startswith(export.REFIT_FOLDER) for name in files):
+    if any(export.file_name(name).startswith(REFIT_FOLDER) for name in files):
         cautions.append(
-            f"Schuster's published models stay in use. To use the refits in {export.REFIT_FOLDER}/"
+            f"Schuster's published models stay in use. To use the refits in {REFIT_FOLDER}/"
             " instead, copy them up one folder."
         )
     if foreign := foreign_features(name for file in files.values() for name in file.features):
@@ -168,7 +175,7 @@ def _remove_earlier_models(out: Path) -> None:
     with suppress(DeclinedError):
         earlier = read_json_object(out / VALIDATION_FILE, MAX_MODEL_FILE_MB)
         for name in SCORE_TITLES:
-            (out / export.FIXED_FOLDER / f"{name}.json").unlink(missing_ok=True)
+            (out / FIXED_FOLDER / f"{name}.json").unlink(missing_ok=True)
             if isinstance(entry := earlier.get(name), dict) and entry.get("file"):
                 (out / export.file_name(name)).unlink(missing_ok=True)
 

@@ -23,8 +23,8 @@ def auc_line(name: str, figures: Mapping[str, Any]) -> str:
     line = f"  {name:<18} AUC {_auc(figures)}"
     if elsewhere := figures.get("leave_one_site_out"):
         line += f"; on hospitals left out {_auc(elsewhere['within_sites'] or elsewhere['pooled'])}"
-    if (by_site := figures.get("by_site")) and by_site["within_sites"]:
-        line += f"; within hospitals {_auc(by_site['within_sites'])}"
+    if (by_site := elsewhere or figures.get("by_site")) and (worst := by_site["worst"]):
+        line += f"; lowest {by_site['sites'][worst]['auc']:.3f}, at {worst!r}"
     return line
 
 

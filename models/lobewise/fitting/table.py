@@ -217,7 +217,7 @@ class _Reading:
             return
         table.scans = paths.read_paths(sheet, scans, folder)
         table.masks = [None] * len(table.scans)
-        if (masks := paths.mask_column(sheet, unread)) is not None:
+        if (masks := paths.mask_column(sheet, unread, folder)) is not None:
             table.masks = paths.read_paths(sheet, masks, folder)
         self.free -= {scans, masks}
         if faults := {

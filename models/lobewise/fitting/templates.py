@@ -17,9 +17,9 @@ _TITLES = SCORE_TITLES | {
 
 
 def title(name: str) -> str:
-    """A model's title. Its name may begin with a folder of the fit's output."""
+    """A model's title. The name of one in Huang's fixed form begins with its folder."""
     folder, _, score = name.rpartition("/")
-    return _TITLES[score] + {"": "", "huang_fixed": ", fixed form"}.get(folder, ", refitted")
+    return _TITLES[score] + ", fixed form" * bool(folder)
 
 
 def estimate(figure: Auc | Proportion | Record | None) -> str:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import isfinite
@@ -14,9 +15,16 @@ from lobewise.diagnosis.loading import VALIDATION_FILE, load_diagnosis_models, r
 from lobewise.diagnosis.model_file import ModelFile
 from lobewise.diagnosis.predict import predict
 from lobewise.errors import DeclinedError
-from lobewise.fitting.cohort import Flags, Floats
+from lobewise.fitting.cohort import SMALL_CLASS, Flags, Floats
 from lobewise.fitting.curves import curves
-from lobewise.fitting.files import PREDICTIONS_FILE, prepare_folder, write_predictions, writing_to
+from lobewise.fitting.files import (
+    FIXED_FOLDER,
+    PREDICTIONS_FILE,
+    REFIT_FOLDER,
+    prepare_folder,
+    write_predictions,
+    writing_to,
+)
 from lobewise.fitting.options import TableOptions, Track, silently
 from lobewise.fitting.patients import Patients, gather_patients
 from lobewise.fitting.record import BySite, Record, evaluate, evaluate_sites
@@ -29,7 +37,6 @@ from lobewise.profiles.table import as_cell
 from lobewise.report.scores import SCORE_TITLES, Classes
 from lobewise.report.signs import Value, letters, settle
 
-SMALL_CLASS = 20
 # Two cohorts may both be numbered from 1. The same people also have the same labels.
 SAME_LABELS = 0.9
 NO_SITE = "(not given)"
@@ -92,6 +99,11 @@ def validate(
     inputs = dict.fromkeys(name for model in models.values() for name in model.features)
     table = read_table(path, options, notes, Needs(next(iter(models.values())).classes, inputs))
     _check_direction(table.classes, models, notes)
+    if min(counts := [table.positive.count(label) for label in (True, False)]) < 2:
+        raise DeclinedError(
+            f"Too few patients: {counts[0]} {table.classes.positive} and {counts[1]}"
+            f" {table.classes.negative}. An AUC needs two of each, and a useful one many more."
+        )
     prepare_folder(out)
     if table.scans:
         from lobewise.fitting.scans import measure_scans  # Imports torch.
@@ -119,7 +131,7 @@ def validate(
         classes=table.classes,
         notes=notes,
         tried=tried,
-        overview=curves({title(name): record for name, record in records.items()}),
+        papers=_by_paper(records),
         by_site={name: result.by_site for name, result in tried.items() if result.by_site},
         curves=curves,
     )
@@ -132,21 +144,28 @@ def validate(
 
 
 def _model_paths(folder: Path) -> dict[str, Path]:
-    """Every model of a fit, those in its two subfolders too."""
-    places = ("", "huang_fixed/", "schuster_refitted/")
-    paths = {p + score: folder / f"{p}{score}.json" for p in places for score in SCORE_TITLES}
+    """Every model of a fit, by the name that the fit gave it. One copied up a folder goes first."""
+    paths = {}
+    for name in SCORE_TITLES:
+        places = (folder / f"{name}.json", folder / REFIT_FOLDER / f"{name}.json")
+        paths[name] = next(filter(Path.is_file, places), places[0])
+    paths |= {f"{FIXED_FOLDER}/{n}": folder / FIXED_FOLDER / f"{n}.json" for n in SCORE_TITLES}
     return {name: path for name, path in paths.items() if path.is_file()}
 
 
 def _read_models(folder: Path) -> dict[str, ModelFile]:
     if not (paths := _model_paths(folder)):
         raise DeclinedError(f"{folder} is no folder of model files, such as combined.json.")
-    return {
-        name.removeprefix("schuster_refitted/") if path.stem not in paths else name: read_model(
-            path
-        )
-        for name, path in paths.items()
-    }
+    return {name: read_model(path) for name, path in paths.items()}
+
+
+def _by_paper(records: Mapping[str, Record]) -> dict[str, dict[str, Record]]:
+    """Few enough lines to a picture to tell them apart."""
+    papers = defaultdict[str, dict[str, Record]](dict)
+    for name, record in records.items():
+        heading = "After Schuster" if name.startswith(("pcr_", "tree_")) else "After Huang and Wu"
+        papers["Huang's fixed form" if "/" in name else heading][title(name)] = record
+    return papers
 
 
 def _check_direction(classes: Classes, models: Mapping[str, ModelFile], notes: list[str]) -> None:

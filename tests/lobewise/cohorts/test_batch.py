@@ -13,7 +13,8 @@ import SimpleITK as sitk
 
 import lobewise
 from lobewise import resumable
-from lobewise.cohorts.folders import find_scans
+from lobewise.cohorts.folders import Entry, find_scans
+from lobewise.cohorts.tables import Join
 from lobewise.errors import DeclinedError
 from lobewise.fitting.options import FitOptions, silently
 from lobewise.fitting.patients import build_cohort
@@ -124,6 +125,8 @@ def test_a_batch_resumes_and_does_again_only_what_changed(batch, segmented, tmp_
     assert not (tmp_path / "out/scans/p2_ct").exists()
     with pytest.raises(DeclinedError, match="overwrite their own input"):
         batch("out/results.csv")
+    with pytest.raises(DeclinedError, match="overwrite their own input"):
+        batch("out/scans")
 
 
 def test_a_scan_that_raises_or_kills_the_process_does_not_stop_the_rest(
@@ -241,3 +244,21 @@ def test_a_parameter_files_features_take_the_standard_ones_place_under_other_nam
     assert {(r["scan"], bool(r["custom_original_glcm_Contrast"])) for r in regions} == {
         ("ct.nii", True)
     }
+
+
+@pytest.mark.parametrize(
+    ("heading", "patient_id", "diagnosis"),
+    [
+        ("patient", "ANON", "a"),
+        ("patient", "001", "a"),
+        ("patient", "2", None),
+        ("scan", "2", "a"),
+        ("DICOM ID", "2", "b"),
+    ],
+)
+def test_a_scan_never_gets_another_patients_diagnosis(tmp_path, heading, patient_id, diagnosis):
+    (tmp_path / "labels.csv").write_text(f"Ct,{heading},diagnosis\n31,1,a\n1,2,b\n")
+    join = Join(tmp_path / "labels.csv", None, [])
+    entry = join.added_to(Entry("export/1", tmp_path), {"patient_id": patient_id})
+    assert entry.cells.get("diagnosis") == diagnosis
+    assert ("Patient ID another" in " ".join(join.notes())) == (diagnosis is None)

@@ -50,12 +50,13 @@ def test_each_patient_gets_the_services_probability_and_each_hospital_its_record
     sites = written["by_site"]["sites"]
     assert sites["North"]["auc"] > 0.85
     assert sites[MARKUP]["auc_interval"][0] < 0.5 < sites[MARKUP]["auc_interval"][1]
+    assert written["by_site"]["worst"] == MARKUP
     page = (result.out / "report.html").read_text()
     assert MARKUP not in page
     assert "&lt;b&gt;South" in page
     assert "NP0000" not in page
     assert "huang_fixed/combined" in result.records
-    assert len(repr(result)) < 1000
+    assert len(repr(result)) < 1500
 
 
 def test_no_model_is_scored_on_a_patient_it_was_fitted_on(fitted, tmp_path):
