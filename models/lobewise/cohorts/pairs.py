@@ -10,7 +10,7 @@ import SimpleITK as sitk
 from lobewise import radiomics
 from lobewise.errors import DeclinedError
 from lobewise.fitting import paths
-from lobewise.fitting.numbers import is_missing
+from lobewise.fitting.numbers import is_missing, readings
 from lobewise.fitting.options import Track, silently
 from lobewise.fitting.sheet import read_sheet, text
 from lobewise.radiomics.inputs import Label
@@ -38,9 +38,14 @@ def read_cases(path: Path) -> list[Case]:
     cases = []
     for row, image, mask in zip(sheet.rows, images, masks, strict=True):
         cells = {name: text(cell) for name, cell in zip(sheet.header, row, strict=True) if name}
-        given = {letters(n): c.removesuffix(".0") for n, c in cells.items() if not is_missing(c)}
+        given = {letters(n): _plain(c) for n, c in cells.items() if not is_missing(c)}
         cases.append(Case(cells, image, mask, given.get("label"), given.get("labelchannel")))
     return cases
+
+
+def _plain(label: str) -> str:
+    """A number as its digits, however a spreadsheet wrote it. A segment's name stays."""
+    return text(next(iter(readings(label).values()), label))
 
 
 def write_maps(

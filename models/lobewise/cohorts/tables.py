@@ -12,7 +12,7 @@ from lobewise.errors import DeclinedError
 from lobewise.fitting import headings, paths
 from lobewise.fitting.columns import MAX_NAME, ColumnReader, Problems
 from lobewise.fitting.numbers import is_missing
-from lobewise.fitting.sheet import NoColumnError, Sheet, listed, read_sheet, text
+from lobewise.fitting.sheet import NoColumnError, Sheet, folded, listed, read_sheet, text
 from lobewise.report.signs import VOCABULARY, Value, letters
 
 _SCAN = (
@@ -49,7 +49,7 @@ def read_scan_list(path: Path, sheet_name: str | None, notes: list[str]) -> list
             f"None of the scans in {path.name} exists. Paths are relative to the table's folder."
         )
     masks = paths.mask_column(sheet, everything, path.parent)
-    said = _read_rows(sheet, {scans, masks}, notes)
+    said = _read_rows(sheet, scans, {scans, masks}, notes)
     found = paths.read_paths(sheet, scans, path.parent)
     drawn = [None] * len(said) if masks is None else paths.read_paths(sheet, masks, path.parent)
     return [
@@ -81,7 +81,7 @@ class Join:
         problems = Problems()
         for cell, row in zip(
             sheet.column(index),
-            _read_rows(sheet, {columns["scan"], columns["patient_id"]}, notes),
+            _read_rows(sheet, index, {columns["scan"], columns["patient_id"]}, notes),
             strict=True,
         ):
             first = row if is_missing(cell) else self._rows.setdefault(_spelling(text(cell)), row)
@@ -136,7 +136,7 @@ class Join:
 
 def _spelling(key: str) -> str:
     """Without a file's ending, and without the zeros that a spreadsheet drops from a number."""
-    key = without_ending(key.casefold().replace("\\", "/"))
+    key = without_ending(folded(key).replace("\\", "/"))
     return (key.lstrip("0") or "0") if key.isdecimal() else key
 
 
@@ -148,17 +148,28 @@ def _asking_for(column: str) -> Iterator[None]:
         raise DeclinedError(f"The table needs {column}. {error}") from error
 
 
-def _read_rows(sheet: Sheet, taken: set[int | None], notes: list[str]) -> list[Said]:
-    """Signs and decimal commas are read now, while their own table shows what they mean."""
+def _read_rows(sheet: Sheet, key: int, taken: set[int | None], notes: list[str]) -> list[Said]:
+    """Signs and decimal commas are read now, while their own table shows what they mean.
+
+    A row with nothing in the `key` column, such as a total, gives no signs.
+    """
+    names = [product_name(heading[:MAX_NAME]) for heading in sheet.header]
+    rows = [
+        ["" if name in VOCABULARY else cell for name, cell in zip(names, row, strict=True)]
+        if is_missing(row[key])
+        else row
+        for row in sheet.rows
+    ]
+    sheet = replace(sheet, rows=rows)
     reader, problems = ColumnReader(sheet, notes), Problems()
     patient = headings.find_column(sheet, headings.PATIENT, {i for i in taken if i is not None})
-    names = [
+    patients = [
         "" if patient is None or is_missing(r[patient]) else text(r[patient]) for r in sheet.rows
     ]
     cells: dict[str, list[object]] = {}
     answers: dict[str, list[Value]] = {}
     for index, heading in enumerate(sheet.header):
-        column, name = sheet.column(index), product_name(heading[:MAX_NAME])
+        column, name = sheet.column(index), names[index]
         if index in taken or index == patient or not letters(heading):
             continue
         with problems.noted():
@@ -174,7 +185,7 @@ def _read_rows(sheet: Sheet, taken: set[int | None], notes: list[str]) -> list[S
     return [
         Said(
             number,
-            names[row],
+            patients[row],
             {heading: column[row] for heading, column in cells.items()},
             {name: column[row] for name, column in answers.items()},
         )

@@ -115,7 +115,8 @@ class ColumnReader:
         values = self._numbers.read(index)
         cells = self._sheet.column(index)
         scaled = np.array([isinstance(cell, Percentage) for cell in cells], bool)
-        plain = ~scaled & ~np.isnan(values) & ["%" not in text(cell) for cell in cells]
+        marked = np.array(["%" in text(cell) for cell in cells], bool)
+        plain = ~(scaled | marked | np.isnan(values))
         if plain.any() and (values[~np.isnan(values)] <= 1).all():
             scaled |= plain
             heading = self._sheet.header[index][:60]

@@ -11,7 +11,7 @@ import numpy as np
 from lobewise.diagnosis.model_file import Column
 from lobewise.errors import DeclinedError
 from lobewise.fitting.cohort import Cohort, Flags, Floats, Images, Indices, forest_features
-from lobewise.fitting.sheet import listed
+from lobewise.fitting.sheet import folded, listed
 from lobewise.fitting.table import Table
 from lobewise.profiles.names import SLICE_PREFIX
 from lobewise.report.signs import CONCLUSION, DECIDED_BY, VOCABULARY, Kind, Term, Value, is_blank
@@ -117,7 +117,7 @@ def _rows_by_patient(table: Table, features: Floats) -> dict[str, list[int]]:
     copies: dict[tuple[bytes, bool], str] = {}
     for row, (patient, number) in enumerate(zip(table.patients, table.numbers, strict=True)):
         patient = f"row {number}" if is_blank(patient) else patient
-        key = patient.casefold()
+        key = folded(patient)
         if len(np.unique(features[row])) >= _FINGERPRINT:
             key = copies.setdefault((features[row].tobytes(), table.positive[row]), key)
         members = groups.setdefault(names.setdefault(key, patient), [])

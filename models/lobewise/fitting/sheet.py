@@ -11,6 +11,7 @@ from itertools import islice
 from math import inf
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 from zipfile import ZipFile, is_zipfile
 
 from charset_normalizer import from_bytes
@@ -64,6 +65,11 @@ class Sheet:
 
 def text(cell: Cell) -> str:
     return cell if isinstance(cell, str) else f"{cell:.15g}"
+
+
+def folded(identifier: str) -> str:
+    """One spelling of it: macOS splits accents, and pasting brings hard spaces."""
+    return normalize("NFKC", identifier).casefold()
 
 
 def read_sheet(path: Path, label: Heading, sheet: str | None = None) -> Sheet:

@@ -29,7 +29,7 @@ from lobewise.fitting.options import TableOptions, Track, silently
 from lobewise.fitting.patients import Patients, gather_patients
 from lobewise.fitting.record import BySite, Record, evaluate, evaluate_sites
 from lobewise.fitting.roc import Proportion, classification
-from lobewise.fitting.sheet import listed
+from lobewise.fitting.sheet import folded, listed
 from lobewise.fitting.summary import REPORT_FILE, Shown, auc_line
 from lobewise.fitting.table import Needs, read_table
 from lobewise.fitting.templates import render, title
@@ -188,13 +188,13 @@ def _fitted_on(folder: Path, patients: Patients, notes: list[str]) -> Flags:
     """Which patients were in the fit's cohort, going by the predictions that it wrote."""
     try:
         with (folder / PREDICTIONS_FILE).open(newline="", encoding="utf-8-sig") as file:
-            known = {r["patient"].casefold(): r["positive"] == "1" for r in csv.DictReader(file)}
+            known = {folded(r["patient"]): r["positive"] == "1" for r in csv.DictReader(file)}
     except (OSError, KeyError, ValueError, csv.Error):
         notes.append(
             f"Without the fit's {PREDICTIONS_FILE}, nothing shows whether these patients are new."
         )
         return np.zeros(len(patients.names), bool)
-    labels = [known.get(as_cell(name).casefold()) for name in patients.names]
+    labels = [known.get(folded(as_cell(name))) for name in patients.names]
     shared = np.array([label is not None for label in labels])
     if not shared.any():
         return shared

@@ -12,7 +12,14 @@ from lobewise.errors import DeclinedError
 from lobewise.radiomics import diagnostics
 from lobewise.radiomics.firstorder import first_order_features
 from lobewise.radiomics.glcm import glcm_features
-from lobewise.radiomics.inputs import Label, Pair, binary_mask, choose_segments, read_pair
+from lobewise.radiomics.inputs import (
+    Label,
+    Pair,
+    binary_mask,
+    choose_segments,
+    placed_mask,
+    read_pair,
+)
 from lobewise.radiomics.names import SHAPE_CLASSES
 from lobewise.radiomics.ngtdm import ngtdm_features
 from lobewise.radiomics.parameters import (
@@ -103,6 +110,10 @@ def extract_segments(
 ) -> dict[str, Any]:
     """The features of some segments as one region."""
     settings = parameters.settings
+    if not (needs_preprocessing(settings) or settings.additional_info):  # No copy of the mask.
+        inside = placed_mask(pair, segments, settings).view(bool)
+        values, spacing = sitk.GetArrayViewFromImage(pair.image), pair.image.GetSpacing()
+        return _extract(make_scan(values, inside, spacing, settings), parameters, threads)
     given = pair.image, binary_mask(pair, segments, settings)
     image, mask = preprocess(*given, settings)
     inside = sitk.GetArrayViewFromImage(mask).view(bool)

@@ -75,24 +75,34 @@ def choose_segments(outlines: Outlines, label: Label, layer: int | None) -> list
 
 def binary_mask(pair: Pair, segments: Sequence[Segment], settings: Settings) -> sitk.Image:
     """The segments as one mask: on the image's grid, or on its own if it is to be corrected."""
-    image, grid = pair.image, pair.outlines.grid
-    if not (mask := pair.outlines.paint(dict.fromkeys(segments, 1))).any():
-        raise DeclinedError(f"the mask is empty in segment {segments[0]}")
-    if image.GetDimension() != pair.outlines.dimensions:
-        raise DeclinedError("the mask does not match the image: one is 2D and the other 3D")
     if settings.correct_mask:
-        own = to_itk(mask, grid)
-        return own if image.GetDimension() == 3 else own[:, :, 0]
-    slack = max(settings.geometry_tolerance, (SAME_VOXEL, SAME_DICOM_VOXEL)[pair.outlines.dicom])
-    placed = place(mask, grid, grid_of(image), slack)
-    binary = sitk.GetImageFromArray(placed.reshape(image.GetSize()[::-1]))
-    binary.CopyInformation(image)
+        own = to_itk(_painted(pair, segments), pair.outlines.grid)
+        return own if pair.image.GetDimension() == 3 else own[:, :, 0]
+    binary = sitk.GetImageFromArray(placed_mask(pair, segments, settings))
+    binary.CopyInformation(pair.image)
     return binary
 
 
+def placed_mask(pair: Pair, segments: Sequence[Segment], settings: Settings) -> Mask:
+    """The segments as zeros and ones, in the shape of the image's array."""
+    mask, grid, target = _painted(pair, segments), pair.outlines.grid, grid_of(pair.image)
+    if grid.shape_zyx != target.shape_zyx or not np.array_equal(grid.affine, target.affine):
+        same = SAME_DICOM_VOXEL if pair.outlines.dicom else SAME_VOXEL
+        mask = place(mask, grid, target, max(settings.geometry_tolerance, same))
+    return mask.reshape(pair.image.GetSize()[::-1])
+
+
+def _painted(pair: Pair, segments: Sequence[Segment]) -> Mask:
+    if pair.image.GetDimension() != pair.outlines.dimensions:
+        raise DeclinedError("the mask does not match the image: one is 2D and the other 3D")
+    if not (mask := pair.outlines.paint(dict.fromkeys(segments, 1))).view(bool).any():
+        raise DeclinedError(f"the mask is empty in segment {segments[0]}")
+    return mask
+
+
 def place(mask: Mask, grid: Grid, target: Grid, slack: float) -> Mask:
-    """The same voxels in the target's array, whatever the mask's crop and order of axes."""
-    box = bounding_box(mask)
+    """A mask of zeros and ones in the target's array, whatever its crop and order of axes."""
+    box = bounding_box(mask.view(bool))
     part, to_target = mask[box], np.linalg.inv(target.affine) @ grid.crop(box).affine
     steps, whole = to_target[:3, :3], np.rint(to_target[:3]).astype(np.intp)
     corners = np.array([[*xyz, 1] for xyz in product(*((0, n - 1) for n in part.shape[::-1]))]).T

@@ -79,5 +79,6 @@ def bounding_box(mask: NDArray[np.generic], margin: int = 0) -> Box:
     for axis, size in enumerate(mask.shape):
         others = tuple(other for other in range(mask.ndim) if other != axis)
         used = np.flatnonzero(mask.any(axis=others))
+        mask = mask[(slice(None),) * axis + (slice(used[0], used[-1] + 1),)]  # Less to search next.
         box.append(slice(max(int(used[0]) - margin, 0), min(int(used[-1]) + 1 + margin, size)))
     return tuple(box)

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from lobewise.errors import DeclinedError
-from lobewise.volume.grid import Mask
+from lobewise.volume.grid import Mask, bounding_box
 from lobewise.volume.images import ImageSource, grid_of, open_image
 from lobewise.volume.outlines import Outlines, Segment
 
@@ -31,10 +31,15 @@ def read_label_map(source: ImageSource) -> Outlines:
                 fields[field] = image.GetMetaData(f"Segment{index}_{field}")
         names[fields["Layer"], fields["LabelValue"]] = fields["Name"]
 
+    drawn = sitk.GetArrayViewFromImage(image).reshape(*grid.shape_zyx, -1) != 0
+    drawn = drawn.any(axis=-1) if drawn.shape[-1] > 1 else drawn[..., 0]
+    box = bounding_box(drawn) if drawn.any() else (slice(0),) * 3
+    del drawn
+
     def layers() -> list[Mask]:
         # A view dies with its image, so it is never kept.
         values = sitk.GetArrayViewFromImage(image).reshape(*grid.shape_zyx, -1)
-        return list(np.moveaxis(values, -1, 0))
+        return list(np.moveaxis(values[box], -1, 0))
 
     segments = []
     for layer, values in enumerate(layers()):
@@ -51,10 +56,10 @@ def read_label_map(source: ImageSource) -> Outlines:
             for layer, values in enumerate(layers()):
                 numbers = [s.number for s, v in wanted.items() if (s.layer, v) == (layer, value)]
                 if len(numbers) > _FEW:
-                    mask[np.isin(values, numbers)] = value
+                    mask[box][np.isin(values, numbers)] = value
                 else:
                     for number in numbers:
-                        mask[values == number] = value
+                        mask[box][values == number] = value
         return mask
 
     return Outlines(tuple(segments), grid, paint, dimensions=image.GetDimension())

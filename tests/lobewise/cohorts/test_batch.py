@@ -262,3 +262,11 @@ def test_a_scan_never_gets_another_patients_diagnosis(tmp_path, heading, patient
     entry = join.added_to(Entry("export/1", tmp_path), {"patient_id": patient_id})
     assert entry.cells.get("diagnosis") == diagnosis
     assert ("Patient ID another" in " ".join(join.notes())) == (diagnosis is None)
+
+
+def test_a_joined_table_may_have_a_total_other_accents_or_no_rows(tmp_path):
+    (table := tmp_path / "labels.csv").write_text("scan,SpO2\nZo\u00eb,95\nb,90\n,185\n", "utf-8")
+    entry = Entry("Zoe\u0308.nii.gz", tmp_path)
+    assert Join(table, None, []).added_to(entry, {}).answers == {"oxygen_saturation": 95}
+    table.write_text("scan,SpO2\n")
+    assert Join(table, None, []).added_to(entry, {}).answers == {}
