@@ -13,6 +13,7 @@ from lobewise.fitting import headings, paths
 from lobewise.fitting.columns import MAX_NAME, ColumnReader, Problems
 from lobewise.fitting.numbers import is_missing
 from lobewise.fitting.sheet import NoColumnError, Sheet, folded, listed, read_sheet, text
+from lobewise.profiles.row import MEASUREMENTS, STATUS
 from lobewise.report.signs import VOCABULARY, Value, letters
 
 _SCAN = (
@@ -27,6 +28,7 @@ _KEYS = {
     "patient_id": ("dicom(patient)?id",),
     "patient": headings.PATIENT,
 }
+_MEASURED = {letters(name) for name in MEASUREMENTS.keys() - VOCABULARY.keys()}
 
 
 @dataclass(frozen=True)
@@ -172,6 +174,9 @@ def _read_rows(sheet: Sheet, key: int, taken: set[int | None], notes: list[str])
         column, name = sheet.column(index), names[index]
         if index in taken or index == patient or not letters(heading):
             continue
+        if letters(heading) in _MEASURED and STATUS not in sheet.header:
+            notes.append(f"Your column {heading!r} is 'given_{heading}' in the results.")
+            heading = f"given_{heading}"
         with problems.noted():
             if name in answers or heading in cells:
                 raise DeclinedError(f"The table has two columns for {name!r}.")

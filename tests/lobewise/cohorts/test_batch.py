@@ -270,3 +270,9 @@ def test_a_joined_table_may_have_a_total_other_accents_or_no_rows(tmp_path):
     assert Join(table, None, []).added_to(entry, {}).answers == {"oxygen_saturation": 95}
     table.write_text("scan,SpO2\n")
     assert Join(table, None, []).added_to(entry, {}).answers == {}
+
+
+def test_a_users_column_under_the_name_of_a_measurement_is_kept_beside_it(tmp_path):
+    (table := tmp_path / "labels.csv").write_text("scan,Contrast\na,yes\n")
+    entry = Join(table, None, notes := []).added_to(Entry("a", tmp_path), {})
+    assert (entry.cells, len(notes)) == ({"given_Contrast": "yes"}, 1)
