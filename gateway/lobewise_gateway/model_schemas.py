@@ -24,14 +24,14 @@ MAX_DAYS = 60
 
 
 def _printable(text: str) -> str:
-    if not text.isprintable():
+    if not (text.isprintable() and text.strip()):
         raise ValueError("must be printable text")
-    return text
+    return text.strip()
 
 
 Label = Annotated[
     str,
-    StringConstraints(strip_whitespace=True, min_length=1, max_length=200),
+    StringConstraints(min_length=1, max_length=200),
     AfterValidator(_printable),
 ]
 

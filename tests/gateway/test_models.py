@@ -10,9 +10,12 @@ import openpyxl
 import pytest
 from sqlalchemy import select
 
+from lobewise.diagnosis.loading import DiagnosisModels
 from lobewise.profiles.table import write_features
+from lobewise_services.site_models.fits import choose_cohort
 from lobewise_services.site_models.jobs import update_records
-from lobewise_services.store.tables import AuditEntry
+from lobewise_services.site_models.records import site_records
+from lobewise_services.store.tables import AuditEntry, Fit
 from lobewise_services.studies.forms import form_path
 from tests.support import stores
 from tests.support.gateway import path, reported
@@ -124,6 +127,26 @@ def test_a_patient_counts_once_and_a_person_decides_what_an_outcome_means(any_ga
     assert entry(gateway.http, site)["record"]["negatives"] == 1
     refused = gateway.http.post("/api/v1/fits", json={"positive": "COVID-19"})
     assert "There are 1 with COVID-19, and 0" in refused.json()["detail"]
+
+
+def test_the_latest_patients_are_kept_back_and_an_installed_file_is_tested_on_new_ones(
+    gateway, site
+):
+    uids = [
+        give(
+            gateway, study(gateway, site, StudyDate=f"202401{day:02}"), ("COVID-19", "RSV")[day % 2]
+        )
+        for day in range(1, 15)
+    ]
+    fit = Fit(site=site, positive="covid 19", negative="rsv", keep_back_percent=30)
+    cohort = choose_cohort(gateway.store, diagnosis_models(), fit)
+    assert {case.uid for _, case, _ in cohort} == set(uids[:10])
+
+    installed = DiagnosisModels({"radiomics_only": MODEL}, {"radiomics_only": site[:12]})
+    for new_patients in (0, 1):
+        (tested,) = site_records(gateway.store, installed, site, budget_s=60).models
+        assert (tested.record.patients, sum(tested.left_out.values())) == (new_patients, 14)
+        give(gateway, study(gateway, site), "COVID-19")
 
 
 TABLE = """Laboratory export

@@ -137,6 +137,18 @@ def test_a_signed_version_can_be_had_as_hl7_and_fhir(old):
     assert bundle.json()["entry"][0]["resource"]["status"] == "final"
 
 
+def test_an_unsigned_pdf_is_drawn_again_and_an_sr_that_may_be_in_a_pacs_is_not(old):
+    folder = old.store.folder(stores.study(old.store, old.prior).folder).version(1)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, kept in [("report.pdf", False), ("sr.dcm", True)]:
+        (folder / name).write_bytes(b"as it was drawn then")
+        served = old.reader.get(path(old.prior, f"{name}?version=1")).content
+        assert (served == b"as it was drawn then") is kept
+    text = old.reader.get(path(old.prior, "report.txt?version=1")).text
+    assert "FINDINGS" in text
+    assert "probability" not in text
+
+
 def test_the_pending_deliveries_go_out(old):
     deliver_due(old.store, old.store.settings.destinations[0])
     for uid in (old.prior, old.uid):

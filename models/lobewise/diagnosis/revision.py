@@ -75,7 +75,7 @@ def with_impression(reader: ReaderInput, text: str | None) -> ReaderInput:
     """Lines are kept, and other control characters become spaces. Blank text withdraws it."""
     lines = (_CONTROLS.sub(" ", line).rstrip() for line in (text or "").splitlines())
     impression = "\n".join(lines).strip()
-    if len(impression) > MAX_IMPRESSION_LENGTH:
+    if len(text or "") > MAX_IMPRESSION_LENGTH:
         raise DeclinedError(f"The impression is longer than {MAX_IMPRESSION_LENGTH:,} characters.")
     return reader.model_copy(update={"impression": impression or None})
 

@@ -78,7 +78,7 @@ def _write_inputs(store: Store, fit: Fit, cohort: list[Member], folder: Path) ->
         write_cohort(store, file, labelled)
     options = {
         "class_names": [fit.positive, fit.negative],
-        "cohort": f"this site's patients, fit {fit.id} of {fit.created_at.astimezone():%Y-%m-%d}",
+        "cohort": f"This site's patients, fit {fit.id} of {fit.created_at.astimezone():%Y-%m-%d}",
         "bootstraps": fit.bootstraps,
     }
     (folder / "options.json").write_text(json.dumps(options), encoding="utf-8")
