@@ -35,7 +35,7 @@ class StudySummary(Schema):
     description: str
     study_date: date | None
     received_at: datetime
-    urgent: bool
+    urgent: bool = Field(description="The order is urgent. Expediting does not make it so.")
     held: bool = Field(description="Another patient's images wait for an operator. No signing.")
     fetched: bool = Field(description="Fetched from an archive, not sent for reading.")
     version: int | None = Field(description="Of the current report.")
@@ -63,7 +63,7 @@ class StudySummary(Schema):
             description=study.description,
             study_date=_day(study.study_date),
             received_at=study.created_at,
-            urgent=study.priority > 0,
+            urgent=study.urgent,
             held=study.held,
             fetched=study.fetched,
             version=study.version,

@@ -86,10 +86,12 @@ def test_retry_reopens_a_failed_study(gateway):
     assert stores.age(gateway.store, uid, stores.QUIET_S).status is Status.QUEUED
 
 
-def test_an_expedited_study_is_taken_first(gateway):
+def test_an_expedited_study_is_taken_first_but_only_an_order_makes_one_urgent(gateway):
     _, second = queued(gateway.store), queued(gateway.store)
-    assert gateway.as_role("reader").post(path(second, "expedite")).json()["urgent"]
+    stat = queued(gateway.store, RequestedProcedurePriority="STAT")
+    assert not gateway.as_role("reader").post(path(second, "expedite")).json()["urgent"]
     assert stores.start_job(gateway.store).study.uid == second
+    assert gateway.http.post(path(stat, "expedite")).json()["urgent"]
 
 
 def test_erasure_leaves_only_the_audit_trail(gateway):

@@ -50,6 +50,7 @@ def admit(
             folder=uuid4().hex,
             site=site,
             caller=sender.name,
+            urgent=tags.is_urgent and not fetch,
             priority=FETCHED if fetch else URGENT if tags.is_urgent else 0,
             fetched=fetch is not None,
             deliver=fetch is None or fetch.deliver,
@@ -92,6 +93,6 @@ def note_arrival(session: Session, study: Study, transfer: str, urgent: bool) ->
     study.last_received_at = now()
     study.images_removed_at = None
     if urgent and not study.fetched:
-        study.priority = max(study.priority, URGENT)
+        study.urgent, study.priority = True, max(study.priority, URGENT)
     advance(session, study, Trigger.INSTANCE_ARRIVED)
     session.merge(Arrival(study_id=study.id, transfer=transfer, at=now(), closed=False))

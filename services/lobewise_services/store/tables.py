@@ -178,6 +178,7 @@ class Study(Base):
     # It was skipped or failed and has no report, so a sender may mend its instances.
     replaceable: Mapped[bool] = mapped_column(default=False)
 
+    urgent: Mapped[bool] = mapped_column(server_default=false())  # As the sender ordered it.
     priority: Mapped[int] = mapped_column(default=0)  # The highest goes first.
     queued_at: Mapped[datetime | None]
     not_before: Mapped[datetime | None]
