@@ -17,7 +17,9 @@ from lobewise_gateway.context import Context
 from lobewise_gateway.middleware import Observer
 from lobewise_gateway.problems import Problem, documented, handle_errors
 from lobewise_gateway.routes import (
+    history,
     identity,
+    masks,
     models,
     operations,
     pages,
@@ -57,7 +59,18 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.context = context
     app.add_middleware(Observer, metrics=context.metrics)
     handle_errors(app)
-    for routes in (reports, studies, viewer, review, identity, stow, models, operations):
+    for routes in (
+        reports,
+        studies,
+        viewer,
+        history,
+        review,
+        masks,
+        identity,
+        stow,
+        models,
+        operations,
+    ):
         app.include_router(routes.router, responses=documented(400, 401, 403, 503))
     app.include_router(operations.probes)
     app.include_router(pages.router)

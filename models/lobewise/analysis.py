@@ -9,7 +9,7 @@ from lobewise import __version__
 from lobewise.diagnosis.loading import DiagnosisModels, load_diagnosis_models
 from lobewise.diagnosis.revision import clinical_values, reworded, score_study
 from lobewise.errors import DeclinedError
-from lobewise.findings.correction import replace_lesions
+from lobewise.findings.correction import apply_drawing
 from lobewise.findings.identity import describe_patient, describe_series, describe_study
 from lobewise.findings.reading import read_findings
 from lobewise.profiles.smoothing import SIGMA_MM
@@ -22,7 +22,6 @@ from lobewise.segmentation.pipeline import segment
 from lobewise.segmentation.result import Coverage, Segmentation
 from lobewise.timing import timed
 from lobewise.volume.choice import Verdict, choose_series
-from lobewise.volume.grid import Grid, Mask
 from lobewise.volume.header import PatientStudy
 from lobewise.volume.images import ImageSource
 from lobewise.volume.masks import read_mask, referenced_series
@@ -88,22 +87,9 @@ def analyze(
     volume, segmentation = _find_chest(volumes, models.networks, timings_s)
     if lesions is not None:
         frame_uid = volume.source.frame_of_reference_uid if volume.source else None
-        mask, grid = read_mask(lesions, frame_uid, scan_grid=volume.grid)
-        return correct(volume, segmentation, models, mask, grid, timings_s)
+        drawn = apply_drawing(segmentation, read_mask(lesions, frame_uid, scan_grid=volume.grid))
+        return measure(volume, drawn, models, timings_s, uncorrected=segmentation)
     return measure(volume, segmentation, models, timings_s)
-
-
-def correct(
-    volume: Volume,
-    segmentation: Segmentation,
-    models: Models,
-    mask: Mask,
-    grid: Grid,
-    timings_s: Mapping[str, float] | None = None,
-) -> Analysis:
-    """Measure a reader's lesion mask, on any grid, in the place of the network's."""
-    corrected = replace_lesions(segmentation, mask, grid)
-    return measure(volume, corrected, models, timings_s, uncorrected=segmentation.lesions)
 
 
 def measure(
@@ -111,12 +97,12 @@ def measure(
     segmentation: Segmentation,
     models: Models,
     timings_s: Mapping[str, float] | None = None,
-    uncorrected: Mask | None = None,
+    uncorrected: Segmentation | None = None,
 ) -> Analysis:
     """Everything after segmentation.
 
-    `timings_s` holds the stages that came before, and `uncorrected` the network's lesion mask if a
-    reader has replaced it.
+    `timings_s` holds the stages that came before, and `uncorrected` what the networks found if a
+    reader has changed it.
     """
     timings_s = dict(timings_s or {})
     source = volume.source
@@ -135,7 +121,8 @@ def measure(
         with timed(timings_s, "texture"):
             texture_slices = contourlet_rows(segmentation)
             features |= mean_row(texture_slices, TEXTURE_NAMES)
-            features |= slice_profile(volume, segmentation, models.networks, uncorrected)
+            replaced = uncorrected.lesions if uncorrected else None
+            features |= slice_profile(volume, segmentation, models.networks, replaced)
 
     with timed(timings_s, "scores"):
         clinical = clinical_values(patient, ReaderInput())
@@ -169,6 +156,7 @@ def measure(
             spacing_mm=segmentation.image.grid.spacing_xyz_mm[0],
             smoothing_sigma_mm=SIGMA_MM,
             mask_corrected=uncorrected is not None,
+            lobes_corrected=bool(uncorrected and (uncorrected.lobes != segmentation.lobes).any()),
             timings_s=timings_s,
         ),
     )

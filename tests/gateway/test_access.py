@@ -25,6 +25,9 @@ READER_ONLY = {
     "signs",
     "clinical",
     "lesions",
+    "check",
+    "edits",
+    "restore",
     "outcome",
     "verify",
     "unconfirmed",
@@ -43,7 +46,8 @@ def ask(client, method: str, route: str, uid="1.2.3", delivery_id=10**9) -> http
     others = {"plane": "axial", "index": 0, "details_id": 1, "prior_uid": "1.2", "fit_id": 10**9}
     others["model_id"] = "combined-000000000000"
     address = route.format(study_uid=uid, delivery_id=delivery_id, **others)
-    return client.request(method, address, params={"x": 0, "y": 0, "z": 0}, json={"outcome": "x"})
+    params = {"x": 0, "y": 0, "z": 0} | ({"version": 1} if route.endswith("restore") else {})
+    return client.request(method, address, params=params, json={"outcome": "x"})
 
 
 def roles_for(method: str, route: str) -> set[str]:

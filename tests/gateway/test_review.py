@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lobewise.volume.nifti import write_nifti
-from lobewise_gateway.routes import review
+from lobewise_gateway.routes import masks
 from tests.support import stores
 from tests.support.chests import DENSE, Chest
 from tests.support.dicom import deflate_bomb, encode, scout
@@ -214,7 +214,7 @@ def test_a_bad_mask_is_refused_at_once_and_leaves_nothing(gateway, tmp_path, mon
     huge[42:48] = np.array([30_000] * 3, "<i2").tobytes()
     outsize = bytearray(huge)
     outsize[42:48] = np.array([1100] * 3, "<i2").tobytes()
-    monkeypatch.setattr(review, "MAX_MASK_BYTES", 2**22)
+    monkeypatch.setattr(masks, "MAX_MASK_BYTES", 2**22)
     for content, status, cause in [
         (b"", 422, "neither"),
         (b"not a mask", 422, "neither"),

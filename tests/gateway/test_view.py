@@ -7,7 +7,8 @@ from lobewise.volume.model import Volume
 from lobewise_services.store.files import remove_folder
 from lobewise_services.store.view import save_view
 from lobewise_services.studies.forms import view_folder
-from tests.support.gateway import path, reported
+from tests.support.chests import Chest
+from tests.support.gateway import analysed, path, reported
 
 SHAPE_ZYX = (4, 5, 6)
 
@@ -46,3 +47,25 @@ def test_the_view_has_a_place_and_an_end(gateway, viewed):
     assert gateway.http.get(path(uid, "view/axial/4")).status_code == 422
     remove_folder(view_folder(gateway.store, uid))
     assert "retention" in gateway.http.get(path(uid, "view/axial/0")).json()["detail"]
+
+
+def test_slices_in_a_row_are_the_single_ones(gateway, viewed):
+    def get(rest):
+        return gateway.http.get(path(viewed[0], f"view/coronal/{rest}"))
+
+    assert get("1?count=3").content == b"".join(get(index).content for index in (1, 2, 3))
+    assert get("3?count=3").status_code == 422
+
+
+def test_the_source_slices_are_the_images_as_sent_and_each_lobe_has_a_place(gateway):
+    chest = Chest().ball((60, -30, 64), 13).add_noise(20)
+    uid = analysed(gateway.store, chest.segmentation())
+    source = gateway.http.get(path(uid, "view/source")).json()
+    assert (source["across_mm"], source["origins_mm"][21]) == ([3, 0, 0], [-120, -120, 63])
+    pixels = np.frombuffer(gateway.http.get(path(uid, "view/source/slices/21")).content, "<u2")
+    sent = chest.hu[63, ::3, ::3].astype(np.int16).clip(-1024)
+    np.testing.assert_array_equal(pixels.astype(int) - 1024, sent.ravel())
+    assert gateway.http.get(path(uid, "view/source/slices/31")).status_code == 422
+    landmarks = gateway.http.get(path(uid, "view/landmarks")).json()
+    assert landmarks["lungs_z_mm"] == [6, 84]
+    assert landmarks["lobes"]["left_upper"] == pytest.approx([60, -30, 64], abs=2)  # Its step.

@@ -7,9 +7,9 @@ import highdicom as hd
 import numpy as np
 import pytest
 
-from lobewise.analysis import correct, measure
+from lobewise.analysis import measure
 from lobewise.findings.change import compare
-from lobewise.findings.correction import replace_lesions
+from lobewise.findings.correction import apply_drawing, replace_lesions
 from lobewise.findings.reading import read_findings
 from lobewise.forms import figures
 from lobewise.outputs import write_outputs
@@ -116,8 +116,8 @@ def test_fluid_and_air_reach_every_form_and_the_seg_comes_back(tmp_path, capsys)
     )
     assert np.array_equal(segments[..., 0], chest.lesions[::2, ::2, ::2])
     assert np.array_equal(segments[..., 1], chest.pleura[::2, ::2, ::2] == Pleura.FLUID)
-    mask = read_mask(tmp_path / "seg.dcm")
-    again = correct(analysis.volume, analysis.segmentation, models_from(None), *mask).report
+    drawn = apply_drawing(analysis.segmentation, read_mask(tmp_path / "seg.dcm"))
+    again = measure(analysis.volume, drawn, models_from(None)).report
     assert again.pleura == report.pleura
     assert again.lungs.lesion_ml == pytest.approx(report.lungs.lesion_ml, rel=0.05)
 

@@ -47,7 +47,7 @@ def test_a_correction_takes_the_stored_masks_unless_they_are_damaged(tmp_path, m
     first = work(shipped)
     shutil.rmtree(view_folder(store, uid))
     assert correct((60, 0, 60), 12).lungs.consolidation_ml == 0
-    # A mask with one label takes its consolidation from the networks, not from the last mask.
+    # A mask with one label takes its consolidation from the networks where the last mask has none.
     restored = correct((-60, 30, 20), 8)
     assert restored.lungs.consolidation_ml == first.lungs.consolidation_ml > 0
     assert restored.lobes.right_middle.volume_ml == first.lobes.right_middle.volume_ml

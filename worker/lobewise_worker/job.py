@@ -3,11 +3,8 @@
 import logging
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
-import numpy as np
-
-from lobewise.analysis import VERDICTS, Analysis, Models, correct, load_models, measure
+from lobewise.analysis import VERDICTS, Analysis, Models, load_models, measure
 from lobewise.diagnosis.revision import revise
 from lobewise.errors import DeclinedError
 from lobewise.outputs import write_evidence
@@ -17,11 +14,8 @@ from lobewise.segmentation.result import Segmentation
 from lobewise.timing import timed
 from lobewise.volume.choice import Verdict
 from lobewise.volume.dicom import load_series
-from lobewise.volume.grid import Grid, Mask
-from lobewise.volume.masks import read_mask
 from lobewise.volume.model import Volume
-from lobewise.volume.nifti import read_nifti, write_nifti
-from lobewise.volume.resample import resample_linear, resample_mask
+from lobewise.volume.resample import resample_linear
 from lobewise_services.settings import Settings
 from lobewise_services.store.database import Store
 from lobewise_services.store.files import make_folder
@@ -32,7 +26,8 @@ from lobewise_services.studies import results
 from lobewise_services.studies.leases import Lease
 from lobewise_services.studies.models import models_in_use
 from lobewise_services.studies.reissue import Reissue, publish_reissue
-from lobewise_services.studies.results import CORRECTED_MASK, Assignment
+from lobewise_services.studies.results import Assignment
+from lobewise_worker.correcting import as_corrected, asked_for
 from lobewise_worker.role import Work
 from lobewise_worker.warm_up import warm_up
 
@@ -96,11 +91,18 @@ def find_masks(job: Assignment, volume: Volume, models: Models) -> tuple[Segment
     and its report names the networks that drew them, even if others have been installed since.
     """
     if job.corrects:
-        provenance = read_report(job.corrects).provenance
-        if stored := load_masks(job.folder, job.corrects.analysis, provenance.mask_corrected):
+        made = read_report(job.corrects).provenance
+        analysis, versions = job.corrects.analysis, made.networks
+        restore = (asked := asked_for(job)) and asked.restore
+        # Release 0.1.0 kept the networks' masks with the latest analysis alone.
+        if restore and job.folder.masks(restore.analysis).exists():
+            analysis, versions = restore.analysis, restore.networks
+        if stored := load_masks(job.folder, analysis, made.mask_corrected):
             image = Volume(resample_linear(volume.hu, volume.grid, stored.grid), stored.grid)
-            networks = replace(models.networks, versions=provenance.networks)
+            networks = replace(models.networks, versions=versions)
             return stored.with_image(image), replace(models, networks=networks)
+        if restore:
+            raise DeclinedError(f"The masks of version {restore.version} are damaged.")
     return segment(volume, models.networks), models
 
 
@@ -113,22 +115,14 @@ def report_on(
     timings_s: Timings,
 ) -> None:
     """Measure what the networks `found`, or a reader's mask in its place, and publish that."""
-    if job.new_mask:
-        frame_uid = volume.source.frame_of_reference_uid if volume.source else None
-        analysis = correct(volume, found, models, *read_mask(job.new_mask, frame_uid), timings_s)
-    elif job.kept_mask:
-        analysis = correct(volume, found, models, *carry_over(job.kept_mask, found), timings_s)
+    if corrected := as_corrected(job, volume, found):
+        analysis = measure(volume, corrected, models, timings_s, uncorrected=found)
     else:
         analysis = measure(volume, found, models, timings_s)
+    if (asked := asked_for(job)) and asked.restore:
+        cause = f"a reader restored the masks of version {asked.restore.version}"
+        job = replace(job, new_mask_cause=cause)
     publish(store, job, analysis, found, models)
-
-
-def carry_over(path: Path, segmentation: Segmentation) -> tuple[Mask, Grid]:
-    """The reader's lesions as far as the reader saw, and the network's in later slices."""
-    kept, kept_grid = read_nifti(path)
-    grid = segmentation.image.grid
-    shifted = resample_mask(kept + 1, kept_grid, grid)  # 0 is now "outside".
-    return np.where(shifted > 0, shifted - 1, segmentation.lesions), grid
 
 
 def publish(
@@ -141,7 +135,9 @@ def publish(
         save_masks(job.folder.masks(job.output.name), StoredMasks.from_segmentation(found))
         save_view(job.folder.view(job.output.name), segmentation)
         if analysis.report.provenance.mask_corrected:
-            write_nifti(job.output / CORRECTED_MASK, segmentation.lesions, segmentation.image.grid)
+            save_masks(
+                job.folder.corrected(job.output.name), StoredMasks.from_segmentation(segmentation)
+            )
 
     with store.read() as session:
         used = models_in_use(session, models.diagnosis, job.study.site)

@@ -1,30 +1,25 @@
-"""What a reader changes: signs, clinical values, the lesion mask, the outcome, the signature."""
+"""What a reader changes: signs, clinical values, the outcome, the signature."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
-from fastapi import APIRouter, Request, Response
-from fastapi.concurrency import run_in_threadpool
+from fastapi import APIRouter, Response
 
 from lobewise.diagnosis.revision import MAX_IMPRESSION_LENGTH
 from lobewise.errors import DeclinedError
 from lobewise.report.definitions import SCALE_TERMS
 from lobewise.report.signs import CLINICAL, SIGNS, canonical
 from lobewise_gateway.auth import Caller, Reader, visible_study
-from lobewise_gateway.bodies import FlatObject, answers_schema, chunks, takes
+from lobewise_gateway.bodies import FlatObject, answers_schema, takes
 from lobewise_gateway.context import Context, Shared
 from lobewise_gateway.etags import etag, require_seen_outcome, seen_version
-from lobewise_gateway.parameters import IfMatch, Point, StudyUid
+from lobewise_gateway.parameters import IfMatch, StudyUid
 from lobewise_gateway.problems import documented
 from lobewise_gateway.routes.reports import ETAG, WITH_REPORT, report_response
 from lobewise_gateway.schemas import StudySummary
-from lobewise_services.review import masks, reading
+from lobewise_services.review import reading
 from lobewise_services.store.studies import find_version
 from lobewise_services.studies.requests import MAX_OUTCOME_LENGTH, clean_outcome, record_outcome
 
 router = APIRouter(tags=["review"], responses=documented(404, 409, 412))
 
-MAX_MASK_BYTES = 2**30
 REFUSALS = documented(413, 422, 428)
 IMPRESSION_SCHEMA = {
     "type": "object",
@@ -150,41 +145,3 @@ def parse_outcome(body: FlatObject) -> str | None:
         raise DeclinedError('the body must be like {"outcome": "COVID-19"}')
     (outcome,) = body.values()
     return clean_outcome(outcome)
-
-
-@router.put(
-    "/api/v1/studies/{study_uid}/lesions",
-    status_code=202,
-    responses=REFUSALS,
-    openapi_extra=takes(
-        {"type": "string", "format": "binary"}, "application/octet-stream", "application/dicom"
-    ),
-)
-async def put_lesions(
-    request: Request, shared: Shared, caller: Reader, study_uid: StudyUid, if_match: IfMatch = None
-) -> StudySummary:
-    """Measure again with a corrected mask: a SEG, or NIfTI (1 ground glass, 2 consolidation).
-
-    The body is the file itself. The new version follows on the change feed.
-    """
-    study = await run_in_threadpool(visible_study, shared, caller, study_uid)
-    seen = seen_version(study, if_match)
-    with TemporaryDirectory(dir=shared.store.spool) as folder:
-        upload = Path(folder, "upload")
-        with upload.open("wb") as file:
-            async for chunk in chunks(request, MAX_MASK_BYTES):
-                await run_in_threadpool(file.write, chunk)
-        await run_in_threadpool(
-            masks.replace_mask, shared.store, study_uid, seen, upload, caller.name
-        )
-    return await run_in_threadpool(changed_study, shared, caller, study_uid, "uploaded a mask")
-
-
-@router.delete("/api/v1/studies/{study_uid}/lesions", status_code=202, responses=documented(422))
-def drop_lesion(
-    shared: Shared, caller: Reader, study_uid: StudyUid, point_mm: Point, if_match: IfMatch = None
-) -> StudySummary:
-    """Measure again without the connected lesion that holds a point."""
-    seen = seen_version(visible_study(shared, caller, study_uid), if_match)
-    masks.drop_lesion(shared.store, study_uid, seen, point_mm, caller.name)
-    return changed_study(shared, caller, study_uid, "dropped a lesion")

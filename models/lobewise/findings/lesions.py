@@ -75,11 +75,13 @@ def describe_lesion(
 ) -> SeparateLesion:
     grid = segmentation.image.grid
     kinds_ml = counts.sum(axis=0) * grid.voxel_ml
+    lobes_ml = counts.sum(axis=1) * grid.voxel_ml
     points_mm = grid.to_patient(piece.indices_zyx()[:, ::-1])
     return SeparateLesion(
         id=number,
         lobe=Lobe(1 + int(counts[1:].sum(axis=1).argmax())).key,
         volume_ml=round(kinds_ml.sum(), 2),
+        lobes_ml={lobe.key: round(lobes_ml[lobe], 2) for lobe in Lobe if lobes_ml[lobe]},
         ground_glass_ml=round(kinds_ml[Lesion.GROUND_GLASS], 2),
         consolidation_ml=round(kinds_ml[Lesion.CONSOLIDATION], 2),
         mean_hu=round(float(segmentation.image.hu[piece.box][piece.inside].mean()), 1),

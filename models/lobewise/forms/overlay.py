@@ -92,7 +92,7 @@ def _captioned(rgb: NDArray[np.uint8], shown: tuple[Segment, ...], report: Repor
         x, y = 8 + place % 4 * 148, height + 14 + place // 4 * _LINE
         draw.rectangle((x, y - 5, x + 10, y + 5), segment.rgb)
         draw.text((x + 16, y), segment.label, _GREY, font, "lm")
-    drawn = "Lesions corrected by a reader" if report.provenance.mask_corrected else "Automatic"
+    drawn = "Masks corrected by a reader" if report.provenance.mask_corrected else "Automatic"
     words = f"Lobewise masks v{report.version}. {drawn}. {report.notice}"
     draw.text((8, height + 14 + 2 * _LINE), words, _GREY, font.font_variant(size=13), "lm")
     return picture

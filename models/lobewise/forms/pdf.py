@@ -288,7 +288,7 @@ def _scores(report: Report) -> list[Flowable]:
 
 def _footer(report: Report) -> Flowable:
     provenance = report.provenance
-    corrected = ", a reader corrected the opacities" * provenance.mask_corrected
+    corrected = ", a reader corrected the masks" * provenance.mask_corrected
     found = "lobes, opacities and pleural fluid" if report.pleura else "lobes and opacities"
     networks = _join((f"{name} {version}" for name, version in provenance.networks.items()), ", ")
     made = [f"Lobewise {provenance.software_version}", networks and f"networks: {networks}"]

@@ -138,7 +138,8 @@ def _one_slice_seg(report: Report, source: SourceSeries, held: Iterable[Segment]
 
 def _describe(segment: Segment, report: Report, source: SourceSeries) -> hd.seg.SegmentDescription:
     category, kind, laterality = codes.segment_codes(segment)
-    corrected = report.provenance.mask_corrected and not isinstance(segment.part, Lobe)
+    made = report.provenance
+    corrected = made.lobes_corrected if isinstance(segment.part, Lobe) else made.mask_corrected
     description = hd.seg.SegmentDescription(
         segment_number=segment.number,
         segment_label=segment.label,

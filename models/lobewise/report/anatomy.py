@@ -26,5 +26,6 @@ class Pleura(IntEnum):
     AIR = 2
 
 
+FLUID = 6  # Pleural fluid, where it shares one label map with the lobes.
 LEFT_LOBES = (Lobe.LEFT_UPPER, Lobe.LEFT_LOWER)
 RIGHT_LOBES = (Lobe.RIGHT_UPPER, Lobe.RIGHT_MIDDLE, Lobe.RIGHT_LOWER)

@@ -85,6 +85,7 @@ class SeparateLesion(Frozen):
     id: int = Field(description="1 is the largest. Ids hold within one mask only.")
     lobe: str = Field(description="The lobe that holds most of it.")
     volume_ml: float
+    lobes_ml: dict[str, float] = Field(default={}, description="Its share of each lobe, if any.")
     ground_glass_ml: float
     consolidation_ml: float
     mean_hu: float
@@ -157,7 +158,8 @@ class Provenance(Frozen):
     device: str
     spacing_mm: float
     smoothing_sigma_mm: float
-    mask_corrected: bool = Field(default=False, description="A reader changed the lesion mask.")
+    mask_corrected: bool = Field(default=False, description="A reader changed the masks.")
+    lobes_corrected: bool = Field(default=False, description="That changed the lobes too.")
     timings_s: dict[str, float] = Field(description="Seconds by stage.")
 
 

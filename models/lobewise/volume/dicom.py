@@ -75,6 +75,19 @@ def load_series(
     return Volume(hu, stack.grid, (*warnings, *stack.warnings), SourceSeries.from_stack(stack))
 
 
+def load_frame(path: Path, header: InstanceHeader, index: int = 0) -> NDArray[np.int16]:
+    """One image of a series that `load_series` has taken, in HU."""
+    frame = header.frames[index]
+    assert frame.plane is not None
+    return _to_hu(_open_frames(path, header)[index], Slice(0, index, header, frame, frame.plane))
+
+
+def _open_frames(path: Path, header: InstanceHeader) -> Frames:
+    assert header.pixels is not None
+    data = walk(map_file(path), {PIXEL_DATA}).elements[PIXEL_DATA]
+    return Frames(data, header.transfer_syntax_uid, header.pixels, len(header.frames))
+
+
 def _without(
     headers: dict[Path, InstanceHeader], slices: list[Slice]
 ) -> dict[Path, InstanceHeader]:
@@ -98,10 +111,7 @@ def _decode(stack: Stack, paths: list[Path]) -> tuple[NDArray[np.int16], list[Sl
         by_instance[s.instance].append(k)
 
     def open_frames(instance: int) -> Frames:
-        header = stack.slices[by_instance[instance][0]].header
-        assert header.pixels is not None
-        data = walk(map_file(paths[instance]), {PIXEL_DATA}).elements[PIXEL_DATA]
-        return Frames(data, header.transfer_syntax_uid, header.pixels, len(header.frames))
+        return _open_frames(paths[instance], stack.slices[by_instance[instance][0]].header)
 
     def fill(k: int, frames: Frames | None) -> None:
         s = stack.slices[k]

@@ -1,16 +1,17 @@
-"""Read a mask that someone drew or corrected: its segments, or just its lesions."""
+"""Read a mask that someone drew or corrected: its segments, or what they say of the chest."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from pydicom.uid import RTStructureSetStorage, SegmentationStorage
 
 from lobewise.errors import DeclinedError
-from lobewise.report.anatomy import Lesion
+from lobewise.report.anatomy import FLUID, Lesion, Lobe
 from lobewise.volume import contours, seg
 from lobewise.volume.elements import NotDicomError, map_file, walk
 from lobewise.volume.grid import Grid, Mask
@@ -37,6 +38,21 @@ _IGNORED = re.compile(
     r"\b(lobes?|lungs?|background|body|external|pleural (fluid|effusion))\b", re.IGNORECASE
 )
 _FINDING = re.compile(r"lesion|opacit|infect|pneumon", re.IGNORECASE)
+_FLUID = re.compile(r"pleural (fluid|effusion)")
+
+
+class Drawing(NamedTuple):
+    """`lesions` has 1 for ground glass and 2 for consolidation, and `named` says that it means so.
+
+    `anatomy` lists the labels of the lobes and the fluid that the file has segments for.
+    `paint_anatomy` gives their label map. All is on the file's own `grid`.
+    """
+
+    lesions: Mask
+    grid: Grid
+    named: bool = False
+    anatomy: frozenset[int] = frozenset()
+    paint_anatomy: Callable[[], Mask] | None = None
 
 
 def read_outlines(
@@ -75,17 +91,17 @@ def read_mask(
     frame_of_reference_uid: str | None = None,
     max_voxels: int | None = None,
     scan_grid: Grid | None = None,
-) -> tuple[Mask, Grid]:
-    """A lesion mask, 1 for ground glass and 2 for consolidation, on the file's own grid.
+) -> Drawing:
+    """A reader's lesions and, where segments are named so, their lobes and fluid.
 
-    Named segments are recognised by name, and lobes and fluid are ignored. Given the images'
-    frame of reference, a SEG that was drawn in another is declined. An RTSTRUCT needs their grid.
+    Given the images' frame of reference, a SEG that was drawn in another is declined. An RTSTRUCT
+    needs their grid.
     """
     path = as_path(source)
     if path and not path.is_file():
         raise DeclinedError("The lesion mask does not exist, or is not a file.")
     if path and is_nifti(path):
-        return read_nifti(path, convert=_lesion_labels, max_voxels=max_voxels)
+        return Drawing(*read_nifti(path, convert=_lesion_labels, max_voxels=max_voxels))
     if path and not is_itk_file(path):
         outlines = _read_dicom(path, frame_of_reference_uid, max_voxels, scan_grid)
     else:
@@ -93,9 +109,12 @@ def read_mask(
     segments = outlines.segments
     # Where a reader's segments overlap, the denser class holds.
     if outlines.dicom or any(_class_of(segment) or _is_anatomy(segment) for segment in segments):
-        return outlines.paint(_lesion_segments(segments)), outlines.grid
+        lesions = outlines.paint(_lesion_segments(segments))
+        parts = {each: label for each in segments if (label := _part_of(each))}
+        paint = partial(outlines.paint, parts)
+        return Drawing(lesions, outlines.grid, True, frozenset(parts.values()), paint)
     labels = _lesion_labels(np.array([segment.number for segment in segments]))
-    return outlines.paint(dict(zip(segments, labels.tolist(), strict=True))), outlines.grid
+    return Drawing(outlines.paint(dict(zip(segments, labels.tolist(), strict=True))), outlines.grid)
 
 
 def _read_dicom(
@@ -128,6 +147,19 @@ def _class_of(segment: Segment) -> Lesion | None:
     for name in (segment.name.replace("_", " "), segment.meaning):
         if len(found := [kind for kind, words in _NAMES.items() if words.search(name)]) == 1:
             return found[0]
+    return None
+
+
+def _part_of(segment: Segment) -> int | None:
+    if _class_of(segment) or not _is_anatomy(segment):
+        return None
+    for name in (segment.name.replace("_", " ").lower(), segment.meaning.lower()):
+        words = set(re.findall("[a-z]+", name))
+        lobes = [lobe.value for lobe in Lobe if {"lobe", *lobe.key.split("_")} <= words]
+        if len(lobes) == 1:
+            return lobes[0]
+        if _FLUID.search(name):
+            return FLUID
     return None
 
 

@@ -62,6 +62,11 @@ class StudyFolder:
     def masks(self, analysis: str) -> Path:
         return self.analysis(analysis) / "masks.npz"
 
+    def corrected(self, analysis: str) -> Path:
+        """The masks as a reader left them, if one did. Release 0.1.0 kept the lesions alone."""
+        released = self.analysis(analysis) / "corrected.nii.gz"
+        return released if released.exists() else self.analysis(analysis) / "corrected.npz"
+
     def view(self, analysis: str) -> Path:
         return self.analysis(analysis) / "view"
 

@@ -1,4 +1,4 @@
-"""The masks as the networks drew them, kept so that a reader's correction is measured on them.
+"""The masks as the networks drew them or a reader left them, kept to be corrected or restored.
 
 The file is an .npz: one array for each mask that a `Segmentation` has, under the field's name, and
 `about.json`. So a new mask is stored with no change here. Its field needs a default, which is what
@@ -66,10 +66,18 @@ def save_masks(path: Path, stored: StoredMasks) -> None:
 
 def load_masks(folder: StudyFolder, analysis: str, corrected: bool) -> StoredMasks | None:
     """None if they are gone or damaged. `corrected` says that a reader's mask was measured."""
+    if (path := folder.masks(analysis)).exists():
+        return read_masks(path)
     try:
-        if (path := folder.masks(analysis)).exists():
-            return _read(path)
         return _from_release_0_1(folder.view(analysis), corrected)
+    except _DAMAGE:
+        return None
+
+
+def read_masks(path: Path) -> StoredMasks | None:
+    """None if they are gone or damaged."""
+    try:
+        return _read(path)
     except _DAMAGE:
         return None
 

@@ -9,20 +9,19 @@ import zlib
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lobewise.errors import DeclinedError
-from lobewise.report.anatomy import Pleura
+from lobewise.report.anatomy import FLUID, Pleura
 from lobewise.segmentation.result import Coverage, Segmentation
 from lobewise.volume.grid import AIR_HU, Grid, Mask
 
 FORMAT_VERSION = 1
 LOBE_SHIFT = 11
 LESION_SHIFT = 14
-FLUID = 6
 _VOXELS = "voxels.npy"
 _GEOMETRY = "view.json"
 
@@ -33,12 +32,16 @@ class Plane(StrEnum):
     SAGITTAL = "sagittal"
 
 
+def hu_bits(hu: NDArray[Any]) -> NDArray[np.uint16]:
+    return np.asarray(np.rint(np.clip(hu, AIR_HU, AIR_HU + 2**LOBE_SHIFT - 1)) - AIR_HU, "<u2")
+
+
 def save_view(folder: Path, segmentation: Segmentation) -> None:
     """Store what the viewer needs. The geometry goes last, so a view that has one is whole."""
     image = segmentation.image
     voxels = np.empty(image.hu.shape, "<u2")
     for z, hu in enumerate(image.hu):
-        voxels[z] = np.rint(np.clip(hu, AIR_HU, AIR_HU + 2**LOBE_SHIFT - 1)) - AIR_HU
+        voxels[z] = hu_bits(hu)
         voxels[z] |= segmentation.lobes[z].astype(np.uint16) << LOBE_SHIFT
         voxels[z] |= segmentation.lesions[z].astype(np.uint16) << LESION_SHIFT
         if segmentation.pleura is not None:

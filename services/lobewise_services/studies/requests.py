@@ -87,7 +87,7 @@ def clean_outcome(outcome: object) -> str | None:
 def submit_correction(
     store: Store, uid: str, expected_version: int, mask: Path, actor: str
 ) -> None:
-    """Queue new measurements from a reader's lesion mask, which is copied into the study."""
+    """Queue new measurements from a reader's mask or edits, which are copied into the study."""
     with store.read() as session:
         folder = store.folder(find_study(session, uid).folder).corrections
     make_folder(folder)
@@ -108,7 +108,7 @@ def submit_correction(
             study.rerun = True
             study.priority = max(study.priority, URGENT)  # A reader is waiting at the screen.
             advance(session, study, Trigger.RERUN_REQUESTED)
-            record(session, study, "correction", "A corrected lesion mask was given.", actor)
+            record(session, study, "correction", "A change to the masks was asked for.", actor)
     except BaseException:
         copy.unlink(missing_ok=True)
         raise

@@ -26,8 +26,6 @@ from lobewise_services.studies.states import Trigger, advance
 from lobewise_services.studies.unreported import refuse_rerun
 from lobewise_services.studies.versions import add_version
 
-# In an analysis' folder: the lesion mask as a reader left it.
-CORRECTED_MASK = "corrected.nii.gz"
 MASK_LEFT_BEHIND = "A reader corrected the lesion mask of another series. It was not applied here."
 
 
@@ -49,6 +47,7 @@ class Assignment:
     # With a new mask: the current version, if it was made from these very files.
     corrects: ReportVersion | None
     queue_s: float
+    new_mask_cause: str = "a reader corrected the masks"
 
     @property
     def output(self) -> Path:
@@ -72,7 +71,7 @@ def begin(store: Store, lease: Lease) -> Assignment | Reissue | None:
         headers, warnings = series_headers(session, study, folder, series)
         versions = select(ReportVersion.series_uid, ReportVersion.analysis)
         history = session.execute(versions.filter_by(study_id=study.id).order_by("version")).all()
-    masks = {uid: folder.analysis(name) / CORRECTED_MASK for uid, name in history}
+    masks = {uid: folder.corrected(name) for uid, name in history}
     kept = {uid: mask for uid, mask in masks.items() if mask.exists()}
     new = (
         {study.correction_series_uid: folder.corrections / study.correction}
@@ -176,7 +175,7 @@ def cause_of(job: Assignment, current: ReportVersion | None) -> str:
     if current is None:
         return "first analysis"
     if job.new_mask:
-        return "a reader corrected the lesion mask"
+        return job.new_mask_cause
     if current.series_uid != job.series.uid:
         return "a better series arrived"
     return "run again on request" if job.study.rerun else "more slices arrived"

@@ -3,10 +3,11 @@ import pytest
 from scipy import ndimage
 
 from lobewise.errors import DeclinedError
-from lobewise.findings.correction import replace_lesions
+from lobewise.findings.correction import apply_drawing, replace_lesions
 from lobewise.findings.lesions import drop_lesions, split_pieces
 from lobewise.report.anatomy import Lobe
 from lobewise.volume.grid import Grid
+from lobewise.volume.masks import Drawing
 from lobewise.volume.resample import resample_mask
 from tests.support.chests import DENSE, GLASS, Chest
 
@@ -59,7 +60,7 @@ def test_consolidation_that_the_lung_mask_missed_joins_the_nearest_lobe(chest):
 
 
 def test_a_binary_mask_does_not_erase_consolidation(chest):
-    corrected = replace_lesions(chest.segmentation(), chest.lesions.clip(0, 1), chest.grid)
+    corrected = apply_drawing(chest.segmentation(), Drawing(chest.lesions.clip(0, 1), chest.grid))
     assert np.array_equal(corrected.lesions, chest.lesions)
     assert "one label" in corrected.warnings[0]
 

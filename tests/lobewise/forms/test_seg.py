@@ -85,7 +85,7 @@ def test_gdcm_unpacks_the_same_bits(make_case):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_our_seg_comes_back_as_the_same_lesion_mask(make_case, layout):
     case = make_case(LAYOUTS[layout]())
-    mask, grid = read_mask(case.seg, case.volume.source.frame_of_reference_uid)
+    mask, grid, *_ = read_mask(case.seg, case.volume.source.frame_of_reference_uid)
     scanned = [s.z for s in case.volume.source.slices]
     found = resample_mask(mask, grid, case.volume.grid)
     assert np.array_equal(found[scanned], case.lesions[scanned])

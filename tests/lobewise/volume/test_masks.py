@@ -37,7 +37,7 @@ def read(tmp_path):
         (path := tmp_path / "mask.dcm").write_bytes(
             data if isinstance(data, bytes) else encode(data)
         )
-        return resample_mask(*read_mask(path, frame_of_reference_uid), BLOCK.grid)
+        return resample_mask(*read_mask(path, frame_of_reference_uid)[:2], BLOCK.grid)
 
     return on_block
 
@@ -98,7 +98,7 @@ def test_a_seg_that_spans_a_huge_grid_is_declined(read):
 @pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32])
 def test_nifti_of_any_type(tmp_path, dtype):
     write_nifti(path := tmp_path / "mask.nii.gz", LESIONS.astype(dtype), BLOCK.grid)
-    mask, grid = read_mask(path)
+    mask, grid, *_ = read_mask(path)
     assert mask.dtype == np.uint8
     assert np.array_equal(resample_mask(mask, grid, BLOCK.grid), LESIONS)
 

@@ -122,7 +122,7 @@ def test_a_corrected_mask_stays_with_its_series(store, mask):
     corrected = start_job(store)
     assert corrected.new_mask.read_bytes() == b"mask"
     corrected.output.mkdir()
-    (corrected.output / results.CORRECTED_MASK).touch()
+    corrected.folder.corrected(corrected.output.name).touch()
     finish_job(store, corrected)
     assert rows(store, ReportVersion, uid)[-1].author == "reader"
 
@@ -130,7 +130,7 @@ def test_a_corrected_mask_stays_with_its_series(store, mask):
     late = start_job(store)
     assert (late.new_mask, late.kept_mask.parent) == (None, corrected.output)
     late.output.mkdir()
-    (late.output / results.CORRECTED_MASK).touch()
+    late.folder.corrected(late.output.name).touch()
     finish_job(store, late)
 
     age(store, receive(store, new_series(40, 1.25, StudyInstanceUID=uid)), SETTLE_S)
