@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from lobewise.diagnosis.revision import up_to_date
 from lobewise.forms import figures, wording
-from lobewise.forms.figures import Figure, Quantity, Table
+from lobewise.forms.figures import Figure, Quantity, Table, TrendPoint
 from lobewise.report.measurements import TENTHS, WHOLE, Rounding
 from lobewise.report.model import Report, SeparateLesion
 from lobewise.report.scores import SCORE_TITLES, Score, Share, Standing
@@ -29,6 +29,7 @@ class StudyWords:
 @dataclass(frozen=True)
 class LesionWords:
     name: str
+    shares: str | None  # How it divides between lobes, if it lies in several.
     volume_ml: str
     mean_hu: str
 
@@ -80,6 +81,7 @@ class ReportWords:
     headline: dict[str, Figure]
     tables: dict[str, Table]
     previous_study: str | None
+    trend: list[TrendPoint]
     lesion_count: str
     lesions: list[LesionWords]
     scores: dict[str, ScoreWords]
@@ -122,6 +124,7 @@ def word_report(report: Report) -> ReportWords:
         headline=figures.headline(report),
         tables=figures.tables(report),
         previous_study=wording.previous_date(report.change) if report.change else None,
+        trend=figures.trend(report),
         lesion_count=f"The largest {LISTED_LESIONS} of {count}"
         if count > LISTED_LESIONS
         else f"{count} separate",
@@ -174,7 +177,12 @@ def _as_asked(inputs: Iterable[str]) -> list[str]:
 
 def _lesion(lesion: SeparateLesion) -> LesionWords:
     said = figures.lesion_row(lesion)
-    return LesionWords(f"{lesion.id}. {said.lobe}", said.volume_ml, said.mean_hu)
+    shares = [
+        f"{key.replace('_', ' ')} {figures.quantity('lesion_ml', volume_ml)}"
+        for key, volume_ml in sorted(lesion.lobes_ml.items(), key=lambda pair: -pair[1])
+    ]
+    divided = ", ".join(shares).capitalize() if len(shares) > 1 else None
+    return LesionWords(f"{lesion.id}. {said.lobe}", divided, said.volume_ml, said.mean_hu)
 
 
 def _score(name: str, score: Score) -> ScoreWords:

@@ -1,6 +1,7 @@
 """Every setting: from `LOBEWISE_*` variables, then from the TOML file in `LOBEWISE_CONFIG`."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -46,6 +47,13 @@ def _sendable(name: str) -> str:
     if name not in SENT:
         raise ValueError(f"a form must be one of {', '.join(SENT)}")
     return name
+
+
+def _viewer_url(template: str) -> str:
+    rest, names = re.subn(r"\{(study_uid|accession_number|patient_id)\}", "", template)
+    if not (names and re.fullmatch(r"(?!javascript)[a-z][\w+.-]*://[^{}\s]*", rest, re.IGNORECASE)):
+        raise ValueError("must be a URL with {study_uid}, {accession_number} or {patient_id} in it")
+    return template
 
 
 Forms = Annotated[tuple[Annotated[str, AfterValidator(_sendable)], ...], Field(min_length=1)]
@@ -166,6 +174,7 @@ class Settings(BaseSettings):
 
     site_name: SiteName | None = None
     site_names: dict[str, SiteName] = {}
+    viewer_url: Annotated[str, AfterValidator(_viewer_url)] | None = None
 
     ae_title: AETitle = "LOBEWISE"
     dicom_host: str = "127.0.0.1"

@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from lobewise.report.anatomy import Lobe, Pleura
 from lobewise.volume.nifti import write_nifti
@@ -17,37 +17,10 @@ from lobewise_services.studies.forms import view_folder
 from tests.support import stores
 from tests.support.chests import DENSE, GLASS, Chest
 from tests.support.environment import program, wait_until
-from tests.support.gateway import TOKEN, analysed, end_without_report, path, queued, reported, work
+from tests.support.gateway import analysed, end_without_report, path, queued, reported, work
+from tests.support.pages import YELLOW, answer, centre_of, pane, refresh
 
 MARKUP = "<img src=x onerror=alert(1)>"
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = program("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def visit(browser, gateway):
-    """Open an address, signing in on the way. Any script error or foreign request fails."""
-    context, faults = browser.new_context(viewport={"width": 1500, "height": 900}), []
-    context.on("weberror", lambda error: faults.append(error.error.stack))
-    context.on("request", lambda sent: sent.url.startswith(gateway.url) or faults.append(sent.url))
-    context.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
-
-    def open_page(address: str, token: str = TOKEN):
-        page = context.new_page()
-        page.goto(gateway.url + address)
-        page.get_by_label("Your access token").fill(token)
-        page.keyboard.press("Enter")
-        return page
-
-    yield open_page
-    context.close()
-    assert not faults
 
 
 @pytest.fixture(scope="module")
@@ -56,42 +29,6 @@ def chest():
     return (
         Chest().ball((60, -30, 65), 13).ball((-60, 30, 20), 8, DENSE).add_noise(20).segmentation()
     )
-
-
-def pane(page, plane: str):
-    return page.locator(f".pane[data-plane={plane}]")
-
-
-def answer(page, name: str, text: str):
-    return page.locator(f"[data-name={name}]").get_by_role("button", name=text, exact=True)
-
-
-def refresh(page) -> None:
-    """What happens when a reader comes back to a tab, without waiting for the next poll."""
-    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
-
-
-def centre_of(page, plane: str, test: str) -> list[float] | None:
-    """Where the pixels of some colour lie, as fractions of a pane."""
-    return (
-        pane(page, plane)
-        .locator("canvas")
-        .evaluate(
-            f"""(canvas) => {{
-          const {{ width, height }} = canvas;
-          const {{ data }} = canvas.getContext("2d").getImageData(0, 0, width, height);
-          let [x, y, n] = [0, 0, 0];
-          for (let i = 0; i < width * height; i++) {{
-            const [r, g, b] = data.subarray(4 * i);
-            if ({test}) [x, y, n] = [x + (i % width), y + i / width, n + 1];
-          }}
-          return n ? [x / n / width, y / n / height] : null;
-        }}"""
-        )
-    )
-
-
-YELLOW = "r > b + 25 && g > b + 20"
 
 
 def test_signing_in_and_out(gateway, visit):
@@ -296,6 +233,8 @@ def test_a_reader_drops_a_lesion_and_uploads_a_mask(gateway, visit, chest, tmp_p
     expect(page.locator("#toasts")).to_contain_text("neither NIfTI")
     write_nifti(tmp_path / "mask.nii.gz", chest.lesions, chest.image.grid)
     page.locator("#mask").set_input_files(tmp_path / "mask.nii.gz")
+    expect(page.get_by_role("dialog")).to_contain_text("0 ml is replaced by the file's 9.2 ml")
+    page.get_by_role("dialog").get_by_role("button", name="Replace").click()
     expect(page.locator("#alerts")).to_contain_text("looked at again")
     work(gateway.store, uid, chest)
     wait_until(lambda: centre_of(page, "axial", YELLOW))

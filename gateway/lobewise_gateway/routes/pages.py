@@ -15,7 +15,7 @@ from lobewise.forms.wording import value_words
 from lobewise.report.definitions import DEFINITIONS, SCALES
 from lobewise.report.measurements import Burden, declared
 from lobewise.report.model import NOTICE
-from lobewise.report.segments import FLUID_SEGMENT, LESION_SEGMENTS, LOBE_SEGMENTS
+from lobewise.report.segments import FLUID_SEGMENT, LESION_SEGMENTS, LOBE_SEGMENTS, Segment
 from lobewise.report.signs import CLINICAL, DECIDED_BY, SIGNS, Term
 from lobewise_gateway.auth import COOKIE, Anyone, Bearer, Visitor, recognise
 from lobewise_gateway.context import Context, Shared
@@ -46,6 +46,10 @@ def _term(term: Term) -> dict[str, object]:
     return asdict(term) | {"choice_labels": labels, "definition": DEFINITIONS.get(term.name)}
 
 
+def _segment(segment: Segment) -> dict[str, object]:
+    return {"key": segment.key, "label": segment.label, "rgb": segment.rgb}
+
+
 # As pairs where the order matters, since the template sorts an object's keys.
 VOCABULARY = {
     "signs": [_term(term) for term in SIGNS.values() if term.name != SEVERITY],
@@ -53,10 +57,8 @@ VOCABULARY = {
     "decided_by": {flag: choice for flag, (choice, _) in DECIDED_BY.items()},
     "scales": [(name, each.title, list(each.levels.items())) for name, each in SCALES.items()],
     "impression_length": MAX_IMPRESSION_LENGTH,
-    "lobes": [{"label": each.label, "rgb": each.rgb} for each in LOBE_SEGMENTS],
-    "findings": [
-        {"label": each.label, "rgb": each.rgb} for each in (*LESION_SEGMENTS, FLUID_SEGMENT)
-    ],
+    "lobes": [_segment(each) for each in LOBE_SEGMENTS],
+    "findings": [_segment(each) for each in (*LESION_SEGMENTS, FLUID_SEGMENT)],
     "downloads": [(form.download, form.file) for form in SERVED.values() if form.download],
 }
 
@@ -78,7 +80,8 @@ def worklist_page(request: Request, shared: Shared) -> Response:
 
 @router.get("/studies/{study_uid}")
 def study_page(request: Request, shared: Shared, study_uid: StudyUid) -> Response:
-    return render(request, shared, "study", uid=study_uid, vocabulary=VOCABULARY)
+    vocabulary = VOCABULARY | {"viewer_url": shared.store.settings.viewer_url}
+    return render(request, shared, "study", uid=study_uid, vocabulary=vocabulary)
 
 
 @router.get("/queue")

@@ -39,7 +39,7 @@ export const get = async (path) => (await call("GET", path)).json();
 export function action(work) {
   return async (event) => {
     try {
-      await work(event);
+      return await work(event);
     } catch (error) {
       if (!(error instanceof Problem)) throw error;
       toast(error.message, "error");

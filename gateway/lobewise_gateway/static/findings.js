@@ -1,6 +1,8 @@
 // The measurements of a report: burden, lobes, change and separate lesions.
 
 import { h, meter, table, toast } from "./dom.js";
+import { trendChart } from "./trend.js";
+import { LOBES } from "./voxels.js";
 
 const LEADING = ["lesion_percent", "lesion_ml", "severity_score"];
 const CHANGES = ["ground_glass_ml", "consolidation_ml", "lesion_percent"];
@@ -14,9 +16,9 @@ export const fold = (key, summary, ...content) =>
 const figure = ({ number, suffix }, label) => h("", h("strong", number, h("small", suffix)), h("span.muted.small", label));
 
 /** `cell(row, field)` gives what stands under each column. */
-function figureTable({ title, columns, rows }, cell, unitOf = (column) => column.unit) {
+function figureTable({ title, columns, rows }, cell, { unitOf = (column) => column.unit, labelOf = (row) => row.label } = {}) {
   const heading = (column) => h("th.number", { title: column.heading }, column.brief, h("small", unitOf(column)));
-  const name = (row) => h(row.total ? "td.total" : "td", row.rgb && h("i.dot", { style: { background: `rgb(${row.rgb})` } }), row.label);
+  const name = (row) => h(row.total ? "td.total" : "td", row.rgb && h("i.dot", { style: { background: `rgb(${row.rgb})` } }), labelOf(row));
   return table(
     [title, ...columns.map(heading)],
     rows.map((row) => [name(row), ...columns.map(({ field }) => h("td.number", cell(row, field)))]),
@@ -28,7 +30,7 @@ function amount({ cells, shares: [glass, solid] }, field) {
   return [cells[field], bar && meter(["ground-glass", 100 * glass], ["consolidation", 100 * solid])];
 }
 
-const measured = (each) => [each.rows.length > 0 && figureTable(each, amount), each.note && h("p.muted.small", each.note)];
+const measured = (each, options) => [each.rows.length > 0 && figureTable(each, amount, options), each.note && h("p.muted.small", each.note)];
 
 export function findingsCard(_, { findings, not_assessed: notAssessed }) {
   const copy = () =>
@@ -41,20 +43,24 @@ export function findingsCard(_, { findings, not_assessed: notAssessed }) {
   );
 }
 
-export function burdenCard(report, { headline, tables: { burden, pleura, ...others } }) {
+export function burdenCard(report, { headline, tables: { burden, pleura, ...others } }, goToLobe) {
+  const labelOf = ({ label }) => {
+    const lobe = LOBES.find((each) => each.label === `${label} lobe`);
+    return lobe && report.lobes[lobe.key].volume_ml > 0 ? h("button.link", { onclick: () => goToLobe(lobe.key) }, label) : label;
+  };
   return card(
     "burden",
     ["Lesion burden", report.provenance.mask_corrected && h("small", "mask corrected by a reader")],
     h(".figures", LEADING.map((field) => figure(headline[field].value, headline[field].label))),
-    measured(burden),
+    measured(burden, { labelOf }),
     measured(pleura),
     Object.entries(others).map(([key, each]) => (each.rows.length > 0 ? fold(key, each.title, measured(each)) : measured(each))),
   );
 }
 
-const changes = (each) => figureTable(each, (row, field) => row.changes[field], (column) => column.change_unit);
+const changes = (each) => figureTable(each, (row, field) => row.changes[field], { unitOf: (column) => column.change_unit });
 
-export function changeCard({ change }, { headline, tables: { burden, pleura }, previous_study: when }) {
+export function changeCard({ change }, { headline, tables: { burden, pleura }, previous_study: when, trend }) {
   if (!change) return null;
   const given = LEADING.map((field) => headline[field]).filter((each) => each.change);
   const columns = burden.columns.filter(({ field }) => CHANGES.includes(field));
@@ -62,6 +68,7 @@ export function changeCard({ change }, { headline, tables: { burden, pleura }, p
     "change",
     ["Since the previous study", h("small", h("a", { href: `/studies/${change.study_instance_uid}` }, when || "open"))],
     h(".figures.lesser", given.map((each) => figure(each.change, ["from ", each.previous.number, each.previous.suffix]))),
+    trendChart(trend),
     change.caveats.map((caveat) => h("p.muted.small", caveat)),
     given.length > 0 &&
       fold("change", "By lobe and side", changes({ ...burden, columns }), change.pleura && changes(pleura)),
@@ -73,7 +80,7 @@ export function lesionsCard(report, { lesions, lesion_count: count }, goTo, edit
   const row = (lesion, index) => {
     const point = report.lesions[index].point_mm;
     return [
-      h("button.link", { onclick: () => goTo(point) }, lesion.name),
+      [h("button.link", { onclick: () => goTo(point) }, lesion.name), h(".muted.small", lesion.shares)],
       h("td.number", lesion.volume_ml),
       h("td.number", lesion.mean_hu),
       h("td.number", edit && h("button.small", { onclick: () => edit.drop(point) }, "Drop")),
@@ -93,10 +100,10 @@ export function lesionsCard(report, { lesions, lesion_count: count }, goTo, edit
     "lesions",
     "Lesions",
     lesions.length
-      ? fold("lesions", count, table(["Lobe", h("th.number", "ml"), h("th.number", "Mean HU"), ""], lesions.map(row)))
+      ? fold("lesions", count, table(["Mostly in", h("th.number", "ml"), h("th.number", "Mean HU"), ""], lesions.map(row)))
       : h("p.muted", "None large enough to see."),
     edit && [
-      h("p.muted.small", "Click a false lesion in the images to drop it, or give a SEG or NIfTI mask."),
+      h("p.muted.small", "Click a lesion in the images to drop or relabel it, use the brush, or give a SEG or NIfTI mask."),
       h("p", picker, h("button.small", { onclick: () => picker.click() }, "Upload a corrected mask")),
     ],
   );

@@ -1,165 +1,274 @@
-// One plane of the viewer: its canvas, its labels, and what the mouse does on it.
+// One plane of the viewer: its canvas, its labels, and where the picture lies on it.
 
 import { Problem } from "./api.js";
 import { h } from "./dom.js";
 import { joined, words } from "./format.js";
-import { PLANES, huOf, labelsOf, paint } from "./slices.js";
+import { listen } from "./gestures.js";
+import { greys, overlay, remembering } from "./picture.js";
+import { PLANES } from "./slices.js";
+import { withStrokes } from "./strokes.js";
+import { huOf, labelsOf } from "./voxels.js";
 
-const READ_AHEAD = [1, -1, 2, -2, 3, -3];
-const WHEEL_STEP = 40; // A touchpad sends many small movements for each notch of a mouse.
+/** @typedef {import("./voxels.js").Slice} Slice */
+/** @typedef {import("./slices.js").Stack} Stack */
+/**
+ * What a pane shows, and tells of the reader's moves. The prior has no brush and no source slices.
+ * @typedef {object} Host
+ * @property {Stack | null} stack
+ * @property {number[]} cursor
+ * @property {import("./picture.js").Look} look
+ * @property {string} tool
+ * @property {import("./brush.js").Brush} [brush]
+ * @property {import("./source.js").Source | null} [source]
+ * @property {string} [caption]
+ * @property {(index: number[], picked?: boolean) => void} moveTo
+ * @property {(pane: Pane) => void} enlarge
+ * @property {(width: number, level: number) => void} shiftWindow
+ */
+
 const CROSSHAIR_GAP = 12;
+const MOST_ZOOM = 12;
 
 export class Pane {
-  #canvas = h("canvas");
+  canvas = /** @type {HTMLCanvasElement} */ (h("canvas"));
+  /** Points of the picture are in voxels from its top left corner. @type {number[] | null} */
+  pointer = null;
+  /** @type {{from: number[], to: number[], depth: number} | null} */
+  ruler = null;
   #title = h(".corner.top-left");
   #readout = h(".corner.bottom-left");
-  #shown = null; // The slice on the canvas, with its depth and its stack.
+  /** `image` gives the greys: the slice, or a source image at `place`.
+   * @type {{stack: Stack, depth: number, slice: Slice, image: Slice, place: DOMMatrix, label: string} | null} */
+  #shown = null;
   #loading = false;
-  #wheel = 0;
-  #place = { scale: 1, left: 0, top: 0 };
-  zoom = 1;
-  focus = [0.5, 0.5]; // The point of the picture that zooming keeps in its place.
+  #problem = "";
+  #frame = 0;
+  #zoom = 1;
+  #middle = [0.5, 0.5]; // What lies in the middle of the pane, as a fraction of the picture.
+  #stroked = remembering(withStrokes);
+  #greys = remembering(greys);
+  #overlay = remembering(overlay);
 
-  constructor(plane, viewer) {
-    Object.assign(this, { plane, viewer, ...PLANES[plane] });
-    this.slider = h("input", { type: "range", min: 0, "aria-label": `${words(plane)} slice` });
-    const sides = this.sides.map((letter, side) => h(`.side.side-${side}`, letter));
-    this.element = h(".pane", { "data-plane": plane }, this.#canvas, sides, this.#title, this.#readout, this.slider);
-    this.slider.oninput = () => this.step(this.slider.valueAsNumber - this.depth);
-    this.#canvas.addEventListener("wheel", (event) => this.#turn(event), { passive: false });
-    this.#canvas.onpointerdown = (event) => {
-      this.#canvas.setPointerCapture(event.pointerId);
-      this.#move(event);
-    };
-    this.#canvas.onpointermove = (event) => this.#move(event);
-    this.#canvas.onpointerleave = () => (this.#readout.textContent = "");
-    this.#canvas.ondblclick = () => viewer.enlarge(this);
-    this.#canvas.oncontextmenu = (event) => event.preventDefault();
-    new ResizeObserver(() => this.#paint()).observe(this.element);
+  /** @param {import("./slices.js").Plane} plane @param {Host} host @param {string} name */
+  constructor(plane, host, name = plane) {
+    this.plane = plane;
+    this.host = host;
+    this.axes = PLANES[plane].axes;
+    this.slider = /** @type {HTMLInputElement} */ (h("input", { type: "range", min: 0, "aria-label": `${words(name)} slice` }));
+    this.slider.oninput = () => host.moveTo(host.cursor.with(this.axes[2], this.slider.valueAsNumber));
+    const sides = PLANES[plane].sides.map((letter, side) => h(`.side.side-${side}`, letter));
+    const about = { "data-plane": name, tabindex: 0, role: "group", "aria-label": `${words(name)} image` };
+    this.element = h(".pane", about, this.canvas, sides, this.#title, this.#readout, this.slider);
+    listen(this);
+    new ResizeObserver(() => this.draw()).observe(this.element);
   }
 
-  get depth() {
-    return this.viewer.cursor[this.axes[2]];
+  get #source() {
+    return this.plane === "axial" ? this.host.source : null;
   }
 
+  get #depth() {
+    return this.host.cursor[this.axes[2]];
+  }
+
+  /** Screen pixels for each voxel. */
+  get scale() {
+    const { width = 1, height = 1 } = this.#shown?.slice ?? {};
+    return 0.98 * this.#zoom * Math.min(this.element.clientWidth / width, this.element.clientHeight / height);
+  }
+
+  /** From the picture to the pane. */
+  get #placement() {
+    const { width = 1, height = 1 } = this.#shown?.slice ?? {};
+    return new DOMMatrix()
+      .translate(this.element.clientWidth / 2, this.element.clientHeight / 2)
+      .scale(this.scale)
+      .translate(-this.#middle[0] * width, -this.#middle[1] * height);
+  }
+
+  get crosshair() {
+    return [this.host.cursor[this.axes[0]] + 0.5, this.#row(this.host.cursor[this.axes[1]]) + 0.5];
+  }
+
+  /** The level on the canvas, if any. */
+  get shownDepth() {
+    return this.#shown?.depth;
+  }
+
+  /** @param {number} slices */
   step(slices) {
-    if (!this.viewer.stack) return;
-    this.viewer.moveTo(this.viewer.cursor.with(this.axes[2], this.depth + slices));
+    const depth = this.#source?.step(this.#depth, slices) ?? this.#depth + slices;
+    this.host.moveTo(this.host.cursor.with(this.axes[2], depth));
+  }
+
+  /** @param {MouseEvent} event */
+  under({ offsetX: x, offsetY: y }) {
+    const point = this.#placement.inverse().transformPoint({ x, y });
+    return [point.x, point.y];
+  }
+
+  /** The voxel at a point of the picture, or the nearest one. @param {number[]} point */
+  indexAt([x, y]) {
+    const [across, down, deep] = this.axes;
+    const index = [0, 0, 0].with(across, Math.floor(x)).with(down, this.#row(Math.floor(y))).with(deep, this.#shown?.depth ?? 0);
+    return this.host.stack?.clamp(index) ?? index;
   }
 
   /** Zero while the cursor's slice is still on its way. */
   voxelAtCursor() {
-    if (this.#shown?.depth !== this.depth) return 0;
-    const [x, y] = this.axes.map((axis) => this.viewer.cursor[axis]);
-    return this.#shown.voxels[this.#row(y) * this.#shown.width + x];
+    return (this.#shown?.depth === this.#depth && voxelAt(this.#shown.slice, this.crosshair)) || 0;
   }
 
-  /** One slice is fetched at a time, so fast scrolling on a slow line skips rather than lags. */
-  async draw() {
-    if (this.#loading) return;
+  /** @param {number} factor @param {number[]} still The point of the picture that keeps its place. */
+  zoomBy(factor, still = this.crosshair) {
+    if (!this.#shown) return;
+    const zoom = Math.max(1, Math.min(MOST_ZOOM, this.#zoom * factor));
+    const size = [this.#shown.slice.width, this.#shown.slice.height];
+    const shift = this.#middle.map((middle, axis) => (still[axis] - middle * size[axis]) * (1 - this.#zoom / zoom));
+    this.#zoom = zoom;
+    if (zoom === 1) this.#middle = [0.5, 0.5];
+    this.panBy(zoom === 1 ? [0, 0] : shift);
+  }
+
+  /** @param {number[]} voxels */
+  panBy(voxels) {
+    if (!this.#shown) return;
+    const size = [this.#shown.slice.width, this.#shown.slice.height];
+    this.#middle = this.#middle.map((middle, axis) => Math.max(0, Math.min(1, middle + voxels[axis] / size[axis])));
+    this.draw();
+  }
+
+  /** Pan to the crosshair, if it is out of sight. */
+  reveal() {
+    if (!this.#shown) return;
+    const [across, down] = this.crosshair;
+    const { x, y } = this.#placement.transformPoint({ x: across, y: down });
+    if (x >= 0 && y >= 0 && x <= this.element.clientWidth && y <= this.element.clientHeight) return;
+    this.#middle = [across / this.#shown.slice.width, down / this.#shown.slice.height];
+    this.draw();
+  }
+
+  reset() {
+    this.ruler = null;
+    this.zoomBy(0);
+  }
+
+  draw() {
+    this.#frame ||= requestAnimationFrame(() => {
+      this.#frame = 0;
+      if (!this.element.clientWidth) return;
+      this.#choose();
+      this.#paint();
+      this.element.dispatchEvent(new Event("drawn", { bubbles: true }));
+    });
+  }
+
+  /** Take the cursor's slice if it is here. Until it is, the last one stays. */
+  #choose() {
+    const { stack, brush } = this.host;
+    if (!stack) return;
+    const [source, slices] = [this.#source, stack.planes[this.plane]];
+    const index = source?.indexAt(this.#depth) ?? 0;
+    const depth = source?.depthOf(index) ?? this.#depth;
+    const [stored, original] = [slices.peek(depth), source?.slices.peek(index)];
+    const missing = !stored || (source && !original);
+    // One at a time, so that dragging on a slow line skips rather than lags.
+    if (missing && !this.#loading) this.#load([slices.get(depth), source?.slices.get(index)]);
+    if (this.element.matches(".main, .prior, :hover, :focus")) {
+      slices.readAhead(depth);
+      source?.slices.readAhead(index);
+    }
+    if (!stored || missing) return;
+    const slice = brush ? this.#stroked(stored, stack, this.plane, depth, brush.strokes, brush.chest) : stored;
+    const label = source
+      ? `Image ${source.geometry.numbers[index] ?? index + 1}\n${source.geometry.wording}`
+      : `${words(this.plane)} ${depth + 1} / ${slices.count}\n${stack.spacing[0]} mm reformat`;
+    this.#shown = { stack, depth, slice, label, image: original ?? stored, place: source?.placement(index) ?? new DOMMatrix() };
+  }
+
+  /** @param {(Promise<Slice> | undefined)[]} slices */
+  async #load(slices) {
     this.#loading = true;
     try {
-      do {
-        const { depth, viewer: { stack } } = this;
-        this.#shown = { ...(await stack.slice(this.plane, depth)), depth, stack };
-        await new Promise(requestAnimationFrame);
-        this.#paint();
-      } while (this.#shown.depth !== this.depth || this.#shown.stack !== this.viewer.stack);
-      if (this === this.viewer.main) this.#readAhead();
+      await Promise.all(slices);
+      this.#problem = "";
+      this.draw();
     } catch (error) {
       if (!(error instanceof Problem)) throw error;
-      this.#readout.textContent = error.message;
+      this.#readout.textContent = this.#problem = error.message;
     } finally {
       this.#loading = false;
     }
   }
 
-  #readAhead() {
-    const { stack } = this.viewer;
-    for (const depth of READ_AHEAD.map((offset) => this.depth + offset)) {
-      // A failure shows when that slice's turn comes.
-      if (depth >= 0 && depth < stack.size[this.axes[2]]) stack.slice(this.plane, depth).catch(() => {});
-    }
-  }
-
+  /** @param {number} index */
   #row(index) {
-    return this.headUp ? this.#shown.height - 1 - index : index;
+    return PLANES[this.plane].headUp ? (this.host.stack?.size[2] ?? 0) - 1 - index : index;
   }
 
   #paint() {
-    const slice = this.#shown;
-    const { clientWidth: width, clientHeight: height } = this.element;
-    if (!slice || !width) return;
-    const scale = 0.96 * this.zoom * Math.min(width / slice.width, height / slice.height);
-    const corner = (room, extent, focus) => (room - extent / this.zoom) / 2 - focus * extent * (1 - 1 / this.zoom);
-    const left = corner(width, scale * slice.width, this.focus[0]);
-    const top = corner(height, scale * slice.height, this.focus[1]);
-    this.#place = { scale, left, top };
+    const context = this.canvas.getContext("2d");
+    if (!this.#shown || !context) return;
+    const { stack, depth, slice, image, place, label } = this.#shown;
+    const { look, caption } = this.host;
+    this.canvas.width = this.element.clientWidth * devicePixelRatio;
+    this.canvas.height = this.element.clientHeight * devicePixelRatio;
+    const placement = new DOMMatrix().scale(devicePixelRatio).multiply(this.#placement);
+    context.imageSmoothingQuality = "high";
+    context.setTransform(placement.multiply(place));
+    context.drawImage(this.#greys(image, look), 0, 0);
+    context.setTransform(placement);
+    this.#overlay(slice, look)(context, 1 / this.scale);
+    this.#paintMarks(context, 1 / this.scale, stack.spacing[0]);
 
-    Object.assign(this.#canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
-    const context = this.#canvas.getContext("2d");
-    context.scale(devicePixelRatio, devicePixelRatio);
-    context.transform(scale, 0, 0, scale, left, top);
-    paint(context, slice, this.viewer.look, 1 / scale);
-    this.#paintCrosshair(context, 1 / scale);
-
-    const count = slice.stack.size[this.axes[2]];
-    const { width: window, level } = this.viewer.look;
-    const lines = [`${words(this.plane)} ${slice.depth + 1} / ${count}`];
-    if (this === this.viewer.main) lines.push(`${slice.stack.spacing[0]} mm reformat`, `W ${window}  L ${level}`);
-    this.#title.textContent = lines.join("\n");
-    Object.assign(this.slider, { max: count - 1, value: this.depth });
-    Object.assign(this.element.dataset, { depth: slice.depth, view: slice.stack.id });
+    const large = this.element.matches(".main, .prior");
+    const lines = [caption, large ? `${label}\nW ${look.width}  L ${look.level}` : label.split("\n")[0]];
+    this.#title.textContent = lines.filter(Boolean).join("\n");
+    this.#readout.textContent = (this.#loading && this.#problem) || this.#describe();
+    Object.assign(this.slider, { max: stack.size[this.axes[2]] - 1, value: this.#depth });
+    Object.assign(this.element.dataset, { depth, view: stack.id, tool: this.host.tool });
   }
 
-  #paintCrosshair(context, pixel) {
-    const x = this.viewer.cursor[this.axes[0]] + 0.5;
-    const y = this.#row(this.viewer.cursor[this.axes[1]]) + 0.5;
-    context.beginPath();
-    for (const [across, down] of [[1, 0], [-1, 0], [0, 1], [0, -1]]) {
-      const at = (pixels) => [x + across * pixels * pixel, y + down * pixels * pixel];
-      context.moveTo(...at(CROSSHAIR_GAP / 2));
-      context.lineTo(...at(CROSSHAIR_GAP * 1.5));
+  /** What lies under the pointer, or for the keyboard under the crosshair, and the ruler's length. */
+  #describe() {
+    if (!this.#shown) return "";
+    const { stack, depth, slice, image, place } = this.#shown;
+    const point = this.pointer ?? (this.element.matches(":focus") ? this.crosshair : [-1e6, -1e6]);
+    const { x, y } = place.inverse().transformPoint({ x: point[0], y: point[1] });
+    const pixel = voxelAt(image, [x, y]);
+    const ruler = this.ruler?.depth === depth && this.ruler;
+    const length = ruler && Math.hypot(...[0, 1].map((n) => (ruler.to[n] - ruler.from[n]) * stack.spacing[this.axes[n]]));
+    const density = pixel !== undefined && `${huOf(pixel) === 1023 ? "≥ " : ""}${huOf(pixel)} HU`;
+    return joined(length && `${length.toFixed(1)} mm`, density, ...labelsOf(voxelAt(slice, point) ?? 0));
+  }
+
+  /** The crosshair, the ruler and the brush's rim. @param {CanvasRenderingContext2D} context @param {number} pixel @param {number} voxelMm */
+  #paintMarks(context, pixel, voxelMm) {
+    const [x, y] = this.crosshair;
+    const marks = new Path2D();
+    for (const [across, down] of this.host.brush ? [[pixel, 0], [-pixel, 0], [0, pixel], [0, -pixel]] : []) {
+      marks.moveTo(x + (across * CROSSHAIR_GAP) / 2, y + (down * CROSSHAIR_GAP) / 2);
+      marks.lineTo(x + across * CROSSHAIR_GAP * 1.5, y + down * CROSSHAIR_GAP * 1.5);
     }
-    for (const [strokeStyle, width] of [["#0008", 3], ["#fff", 1]]) {
-      Object.assign(context, { strokeStyle, lineWidth: width * pixel }).stroke();
+    const ring = (/** @type {number[]} */ [across, down], /** @type {number} */ radius) => {
+      marks.moveTo(across + radius, down);
+      marks.arc(across, down, radius, 0, 2 * Math.PI);
+    };
+    if (this.ruler && this.ruler.depth === this.shownDepth) {
+      const { from, to } = this.ruler;
+      marks.moveTo(from[0], from[1]);
+      marks.lineTo(to[0], to[1]);
+      for (const end of [from, to]) ring(end, 2.5 * pixel);
     }
-  }
-
-  #under(event) {
-    const { scale, left, top } = this.#place;
-    return [(event.offsetX - left) / scale, (event.offsetY - top) / scale];
-  }
-
-  #turn(event) {
-    event.preventDefault();
-    if (!this.#shown) return;
-    if (event.ctrlKey) {
-      const [x, y] = this.#under(event);
-      const within = (fraction) => Math.max(0, Math.min(1, fraction));
-      if (this.zoom === 1) this.focus = [within(x / this.#shown.width), within(y / this.#shown.height)];
-      this.zoom = Math.max(1, Math.min(8, this.zoom * 2 ** (-event.deltaY / 300)));
-      return this.#paint();
-    }
-    this.#wheel += event.deltaMode ? Math.sign(event.deltaY) * WHEEL_STEP : event.deltaY;
-    if (Math.abs(this.#wheel) < WHEEL_STEP) return;
-    this.step(-Math.sign(this.#wheel) * (event.shiftKey ? 5 : 1));
-    this.#wheel = 0;
-  }
-
-  #move(event) {
-    if (!this.#shown) return;
-    const [x, y] = this.#under(event).map(Math.floor);
-    const { width, height, voxels } = this.#shown;
-    const inside = x >= 0 && x < width && y >= 0 && y < height;
-    this.#readout.textContent = inside ? describe(voxels[y * width + x]) : "";
-    if (!this.#canvas.hasPointerCapture(event.pointerId)) return;
-    if (event.buttons & 2) {
-      this.viewer.shiftWindow(4 * event.movementX, 4 * event.movementY);
-    } else if (event.buttons & 1) {
-      this.viewer.moveTo(this.viewer.cursor.with(this.axes[0], x).with(this.axes[1], this.#row(y)), true);
+    const centre = this.pointer ?? (this.element.matches(":focus") && this.crosshair);
+    if (this.host.tool === "brush" && this.host.brush && centre) ring(centre, this.host.brush.radiusMm / voxelMm);
+    for (const [strokeStyle, width] of Object.entries({ "#0008": 3, "#fff": 1 })) {
+      Object.assign(context, { strokeStyle, lineWidth: width * pixel }).stroke(marks);
     }
   }
 }
 
-const describe = (voxel) => joined(`${huOf(voxel)} HU`, ...labelsOf(voxel));
+/** @param {Slice} slice @param {number[]} point */
+function voxelAt({ width, height, voxels }, [x, y]) {
+  return x >= 0 && x < width && y >= 0 && y < height ? voxels[Math.floor(y) * width + Math.floor(x)] : undefined;
+}

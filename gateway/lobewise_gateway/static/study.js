@@ -6,6 +6,7 @@ import { burdenCard, card, changeCard, findingsCard, lesionsCard } from "./findi
 import { day, isPending, joined, moment, statePills } from "./format.js";
 import { historyFolds } from "./history.js";
 import { identityNotices } from "./identity.js";
+import { maskActions } from "./masks.js";
 import { ReadingForm } from "./reading.js";
 import { scoresCard } from "./scores.js";
 import { Viewer } from "./viewer.js";
@@ -21,6 +22,8 @@ let wording = null; // The report's figures and caveats, as the server words the
 let etag = null;
 let surprises = 0; // How often the report has changed other than by this page's own requests.
 let lastRequest = Promise.resolve();
+
+const editable = () => Boolean(hasRole("reader") && report && !report.update_pending && !study?.images_removed_at);
 
 /** Requests run one after another, so each can build on the answer to the one before. */
 function inTurn(request) {
@@ -55,6 +58,7 @@ async function load({ own = false, always = own } = {}) {
 /** What the reader has before their eyes now. A change based on it fails if that is stale. */
 const sight = () => ({ etag, surprises });
 
+/** Resolves to true if the change was taken. */
 function change(method, route, body, seen = sight()) {
   const send = async () => {
     const headers = { "If-Match": seen.surprises === surprises ? etag : seen.etag };
@@ -64,6 +68,7 @@ function change(method, route, body, seen = sight()) {
       const { version } = await response.json();
       await load({ own: true });
       if (report?.version !== version) surprises += 1;
+      return true;
     } catch (error) {
       await load({ always: true }).catch(() => {});
       if (error.status !== 412) throw error;
@@ -80,18 +85,8 @@ function post(path) {
   })();
 }
 
-const dropLesion = action(async ([x, y, z]) => {
-  const seen = sight();
-  const point = new URLSearchParams({ x, y, z });
-  viewer.goTo([x, y, z]);
-  const { wording: volume } = await get(`${ADDRESS}/view/lesion?${point}`);
-  const text = `All ${volume} connected to this point will go, and the study will be measured again.`;
-  if (await ask("Drop this lesion?", [text], "Drop", "danger")) {
-    await change("DELETE", `lesions?${point}`, undefined, seen);
-  }
-});
-
 async function sign() {
+  if (viewer.brush.unsaved) return toast("Save or undo your brush strokes before signing.", "error");
   await inTurn(() => {});
   const seen = sight();
   const paragraphs = [
@@ -129,6 +124,15 @@ async function loadIdentity() {
   refill(byId("identity"), identity && identityNotices(identity, may, change));
 }
 
+function siteViewerLink() {
+  const values = { study_uid: study.study_instance_uid, accession_number: study.accession_number, patient_id: study.patient_id };
+  const template = VOCABULARY.viewer_url ?? "";
+  // With a value left empty, the other viewer might open any patient.
+  if (!template || Object.entries(values).some(([name, value]) => !value && template.includes(`{${name}}`))) return null;
+  const href = template.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(values[name]));
+  return h("a.button.small", { href, target: "_blank", rel: "noreferrer" }, "Site viewer");
+}
+
 function banner() {
   const signature = report?.verification;
   const file = ([label, name]) =>
@@ -149,7 +153,7 @@ function banner() {
       h("p", statePills(study)),
       report && h("p.muted.small", joined(`Version ${report.version}`, signature?.name, moment(signature?.at ?? report.created_at))),
     ),
-    report && h(".downloads", DOWNLOADS.map(file)),
+    report && h(".downloads", siteViewerLink(), DOWNLOADS.map(file)),
     report &&
       hasRole("reader") &&
       h("button.primary", { id: "sign", disabled: report.update_pending || study.held || signature?.name === ME, onclick: sign }, "Sign report"),
@@ -174,7 +178,7 @@ function historyCard() {
   return card(
     "history",
     "History",
-    historyFolds(study, ADDRESS, replay),
+    historyFolds(study, ADDRESS, replay, editable() && masks.restore),
     h(
       ".actions",
       isPending(study) ? button("Move to the front", "expedite") : operator && h("button.small", { onclick: runAgain }, "Run again"),
@@ -192,7 +196,6 @@ function withoutReport() {
 async function draw() {
   const open = new Set([...document.querySelectorAll("details[open]")].map((part) => part.dataset.key));
   if (!report) open.add("series").add("journal");
-  const editable = hasRole("reader") && report && !report.update_pending && !study?.images_removed_at;
   const ready = Boolean(study && report);
   byId("workspace").hidden = !ready;
   byId("no-report").hidden = ready;
@@ -200,19 +203,24 @@ async function draw() {
   fill(byId("alerts"), ready && alerts());
   fill(byId("no-report"), !ready && withoutReport());
   if (ready) {
-    const edit = editable && { drop: dropLesion, upload: (file) => change("PUT", "lesions", file) };
-    const cards = [findingsCard, burdenCard, changeCard, scoresCard].map((make) => make(report, wording));
-    fill(byId("findings"), cards, lesionsCard(report, wording, goTo, edit), historyCard());
+    fill(
+      byId("findings"),
+      findingsCard(report, wording),
+      burdenCard(report, wording, (key) => viewer.goToLobe(key)),
+      lesionsCard(report, wording, goTo, editable() && masks),
+      [changeCard, scoresCard].map((make) => make(report, wording)),
+      historyCard(),
+    );
     form.show(report, study, wording);
   }
   for (const part of document.querySelectorAll("details")) part.open = open.has(part.dataset.key);
-  viewer.mayDrop = editable;
   await loadIdentity();
-  if (ready) await viewer.show(report, wording.key_slices);
+  if (ready) await viewer.show(report, wording, editable());
 }
 
-const viewer = new Viewer(`${ADDRESS}/view`, dropLesion);
 const goTo = (point) => viewer.goTo(point);
+const masks = maskActions(ADDRESS, change, sight, goTo);
+const viewer = new Viewer(`${ADDRESS}/view`, masks);
 const form = new ReadingForm(byId("reading"), (route, body) => change("PUT", route, body), goTo, hasRole("reader"));
 keepFresh(() => inTurn(() => load()), () => (study && isPending(study) ? 700 : 2500));
 keepFresh(() => inTurn(loadIdentity), () => 10000);
