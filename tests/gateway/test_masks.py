@@ -71,9 +71,9 @@ def test_a_seg_brings_its_changed_lobes_and_leaves_the_others_exact(gateway, che
     write_seg(tmp_path / "seg.dcm", first, source_of(gateway.store, uid), lobes[every], glass)
     seg = (tmp_path / "seg.dcm").read_bytes()
     effects = gateway.http.post(path(uid, "lesions/check"), content=seg).json()["effects"]
-    assert effects[1] == "Consolidation: 5.2 ml is replaced by the file's 0 ml."
-    assert "left upper lobe" in effects[2]
-    assert effects[3] == "Kept as it is: pleural fluid."
+    assert effects[2] == "Consolidation: 5.2 ml → 0 ml"
+    assert "left upper lobe" in effects[3]
+    assert effects[4] == "Kept as it is: pleural fluid."
 
     assert gateway.http.put(path(uid, "lesions"), content=seg).status_code == 202
     work(gateway.store, uid, chest)

@@ -233,7 +233,7 @@ def test_a_reader_drops_a_lesion_and_uploads_a_mask(gateway, visit, chest, tmp_p
     expect(page.locator("#toasts")).to_contain_text("neither NIfTI")
     write_nifti(tmp_path / "mask.nii.gz", chest.lesions, chest.image.grid)
     page.locator("#mask").set_input_files(tmp_path / "mask.nii.gz")
-    expect(page.get_by_role("dialog")).to_contain_text("0 ml is replaced by the file's 9.2 ml")
+    expect(page.get_by_role("dialog")).to_contain_text("Ground glass: 0 ml → 9.2 ml")
     page.get_by_role("dialog").get_by_role("button", name="Replace").click()
     expect(page.locator("#alerts")).to_contain_text("looked at again")
     work(gateway.store, uid, chest)

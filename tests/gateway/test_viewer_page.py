@@ -85,6 +85,9 @@ def test_strokes_show_at_once_are_saved_as_one_version_and_can_be_taken_back(gat
     page.context.set_offline(False)
     button(page, "Save strokes").click()
     expect(page.locator("#stroke-count")).to_have_text("Measuring…")
+    expect(page.locator("#new-figures")).to_have_text(
+        "Ground glass: 9.2 ml → 0 ml · Consolidation: 2.1 ml → 2.6 ml"
+    )
     work(gateway.store, uid, chest)
     expect(page.locator("#stroke-count")).to_have_text("")
     saved = stores.report_of(gateway.store, uid)

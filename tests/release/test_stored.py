@@ -157,6 +157,19 @@ def test_the_pending_deliveries_go_out(old):
     assert signed_files(old) == old.signed_files
 
 
+def test_the_automatic_and_the_corrected_masks_can_each_be_restored(old):
+    for version in (1, old.signed_version):
+        route = path(old.uid, f"masks/restore?version={version}")
+        old.reader.post(route, headers={"If-Match": "*"}).raise_for_status()
+        stores.age(old.store, old.uid, stores.QUIET_S)
+        models = models_from(old.store.settings.models_dir)
+        run_job(models, old.store, leases.claim(old.store, "worker"))
+        then, now = (stores.report_of(old.store, old.uid, each) for each in (version, None))
+        assert now.provenance.mask_corrected == then.provenance.mask_corrected == (version > 1)
+        for field in ("volume_ml", "ground_glass_ml", "consolidation_ml"):
+            assert getattr(now.lungs, field) == getattr(then.lungs, field)
+
+
 def test_a_further_correction_keeps_the_lobes_and_the_signed_files(old):
     for uid in (old.uid, old.prior):  # One was corrected before, and one never was.
         before = old.reader.get(path(uid, "report")).json()

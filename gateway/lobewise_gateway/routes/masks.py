@@ -125,6 +125,20 @@ def edit_masks(
     return changed_study(shared, caller, study_uid, "edited the masks")
 
 
+@router.post(
+    "/api/v1/studies/{study_uid}/masks/edits/check",
+    responses=REFUSALS,
+    openapi_extra=takes(edits_schema()),
+)
+def check_edits(
+    shared: Shared, caller: Reader, study_uid: StudyUid, body: Annotated[Edits, Depends(read_edits)]
+) -> Effects:
+    """The volumes of ground glass and consolidation after these edits. Nothing is changed."""
+    study = visible_study(shared, caller, study_uid)
+    shared.audit.saw(caller, "saw the study", [(study_uid, study.site)])
+    return Effects(effects=masks.edit_effects(shared.store, study_uid, body.edits))
+
+
 @router.post("/api/v1/studies/{study_uid}/masks/restore", status_code=202, responses=REFUSALS)
 def restore_masks(
     shared: Shared,

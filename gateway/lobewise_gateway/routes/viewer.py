@@ -8,7 +8,6 @@ from pydantic import Field
 
 from lobewise.findings.hull import NORMALS_XY
 from lobewise.forms.figures import quantity
-from lobewise.report.model import PointMm
 from lobewise_gateway.auth import Caller, Staff, visible_study
 from lobewise_gateway.context import Context, Shared
 from lobewise_gateway.parameters import Point, StudyUid
@@ -44,7 +43,9 @@ class LesionSize(Schema):
 
 class Landmarks(Schema):
     lungs_z_mm: list[float] = Field(description="The base and the apex.")
-    lobes: dict[str, PointMm] = Field(description="A point in each lobe, on its largest disease.")
+    lobes: dict[str, list[float]] = Field(
+        description="A point in each lobe, on its largest disease."
+    )
 
 
 class Chest(Schema):
@@ -97,7 +98,7 @@ def get_lesion(shared: Shared, caller: Staff, study_uid: StudyUid, point_mm: Poi
 def get_landmarks(shared: Shared, caller: Staff, study_uid: StudyUid) -> Landmarks:
     """Where the lungs and each lobe lie."""
     found = viewing.find_landmarks(open_view(shared, caller, study_uid))
-    lobes = {lobe.key: point for lobe, point in found.lobes.items()}
+    lobes = {lobe.key: list(point) for lobe, point in found.lobes.items()}
     return Landmarks(lungs_z_mm=list(found.lungs_z_mm), lobes=lobes)
 
 

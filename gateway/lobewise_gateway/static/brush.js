@@ -2,6 +2,7 @@
 
 import { action, get } from "./api.js";
 import { ask, byId, fill, h, toast } from "./dom.js";
+import { joined } from "./format.js";
 import { FINDINGS, LOBES } from "./voxels.js";
 
 /** @typedef {import("./strokes.js").Stroke} Stroke */
@@ -30,9 +31,9 @@ export class Brush {
   #allowed = false;
   #chosen = false;
 
-  /** @param {(edits: object[]) => Promise<boolean | undefined>} send @param {() => void} redraw */
-  constructor(send, redraw) {
-    this.send = send;
+  /** @param {import("./masks.js").MaskActions} masks @param {() => void} redraw */
+  constructor(masks, redraw) {
+    this.masks = masks;
     this.redraw = redraw;
     const lung = [...LOBES, { key: "outside", label: "Not lung" }];
     fill(
@@ -149,7 +150,11 @@ export class Brush {
   async #save(more) {
     this.#state = "sending";
     this.#showState();
-    this.#state = (await this.send([...this.strokes, ...more])) ? "measuring" : "drawing";
+    const edits = [...this.strokes, ...more];
+    const figures = fill(byId("new-figures"));
+    // If this fails, the save says why.
+    this.masks.figures(edits).then((lines) => fill(figures, joined(...lines)), () => {});
+    this.#state = (await this.masks.edit(edits)) ? "measuring" : "drawing";
     this.#settle();
   }
 
@@ -165,6 +170,7 @@ export class Brush {
   #showState() {
     const count = this.strokes.length;
     const drawing = this.#state === "drawing";
+    byId("new-figures").hidden = drawing;
     byId("brush").hidden = !(this.#chosen || count);
     byId("stroke-count").textContent = { drawing: count ? `${count} unsaved` : "", sending: "Saving…", measuring: "Measuring…" }[this.#state];
     field("undo").disabled = field("discard-strokes").disabled = !(drawing && count);

@@ -30,6 +30,8 @@ export function maskActions(address, change, sight, goTo) {
   return {
     /** @param {object[]} edits */
     edit: (edits) => change("POST", "masks/edits", { edits }),
+    /** The new volumes, well before the report has them. @param {object[]} edits @returns {Promise<string[]>} */
+    figures: async (edits) => (await (await call("POST", `${address}/masks/edits/check`, { body: { edits } })).json()).effects,
     /** @param {number[]} point */
     drop: (point) => wholeLesion(point, "clear", "Drop", "go"),
     /** @param {number[]} point @param {{key: string, label: string}} kind */

@@ -32,7 +32,7 @@ export class Viewer {
   /** @param {string} address @param {import("./masks.js").MaskActions} masks */
   constructor(address, masks) {
     this.address = address;
-    this.brush = new Brush(masks.edit, () => this.#restyle({}));
+    this.brush = new Brush(masks, () => this.#restyle({}));
     this.panes = [new Pane("axial", this), new Pane("coronal", this), new Pane("sagittal", this)];
     this.prior = new Prior(this);
     this.main = this.panes[0];
@@ -212,8 +212,9 @@ export class Viewer {
   #press(event) {
     const typing = /** @type {Element} */ (event.target).matches("input:not([type=checkbox]), textarea, select, dialog *");
     if (!this.stack || typing || event.altKey) return;
-    const under = (/** @type {string} */ state) => [...this.panes, this.prior.pane].find(({ element }) => element.matches(state));
-    const pane = under(":focus-visible") ?? under(":hover") ?? this.main;
+    const panes = [...this.panes, this.prior.pane];
+    const pane = panes.find(({ pointer }) => pointer) ?? panes.find(({ element }) => element === event.target) ?? this.main;
+    if (event.key === "Tab") for (const each of panes) each.pointer = null; // A parked mouse gives way.
     /** @type {Record<string, () => void>} */
     const keys = {
       l: () => byId("show-lobes").click(),

@@ -27,9 +27,9 @@ DENSEST_HU = 1023  # The viewer shows nothing denser, so a range that ends here 
 
 LobeKey = Literal["left_upper", "left_lower", "right_upper", "right_middle", "right_lower"]
 LesionKey = Literal["ground_glass", "consolidation", "clear"]
-Millimetres = Annotated[float, Field(ge=-1e6, le=1e6)]
+Millimetres = Annotated[float, Field(ge=-1e6, le=1e6, strict=True)]
 Point = tuple[Millimetres, Millimetres, Millimetres]
-Hu = Annotated[int, Field(ge=-32768, le=32767)]
+Hu = Annotated[int, Field(ge=-32768, le=32767, strict=True)]
 
 
 class _Strict(BaseModel):
@@ -42,7 +42,7 @@ class Stroke(_Strict):
     tool: Literal["brush"]
     label: LesionKey | LobeKey | Literal["fluid", "outside"]
     points_mm: list[Point] = Field(min_length=1, description="In DICOM's LPS millimetres.")
-    radius_mm: float = Field(ge=0.5, le=MAX_RADIUS_MM)
+    radius_mm: float = Field(ge=0.5, le=MAX_RADIUS_MM, strict=True)
     hu: tuple[Hu, Hu] = Field(default=(AIR_HU, DENSEST_HU), description="Lowest and highest.")
     reach: Literal["findings", "outline", "chest"] = Field(
         default="outline",

@@ -1,4 +1,4 @@
-"""In words: what each version of a report changed, and what an uploaded mask would."""
+"""In words: what each version of a report changed, and what a new mask would."""
 
 from collections.abc import Iterator
 
@@ -9,6 +9,7 @@ from lobewise.forms.wording import conclusion_words, label, value_words
 from lobewise.report.anatomy import FLUID, Lesion
 from lobewise.report.model import Report
 from lobewise.report.segments import FLUID_SEGMENT, LESION_SEGMENTS, LOBES_AS_READ
+from lobewise.volume.grid import Grid, Mask
 from lobewise.volume.masks import Drawing
 
 
@@ -40,25 +41,24 @@ def _facts(report: Report) -> Iterator[tuple[str, str]]:
         yield "Conclusion", conclusion
 
 
+def word_lesions(report: Report, lesions: Mask, grid: Grid) -> list[str]:
+    """Each class' volume in the report, and in a mask that would take its place."""
+    lines = []
+    for kind in LESION_SEGMENTS:
+        drawn_ml = round(np.count_nonzero(lesions == kind.part.value) * grid.voxel_ml, 2)
+        now_ml = getattr(report.lungs, f"{kind.key}_ml")
+        lines.append(f"{kind.label}: {_ml(now_ml)} → {_ml(drawn_ml)}")
+    return lines
+
+
 def word_upload(report: Report, drawing: Drawing) -> list[str]:
-    glass, dense = (
-        np.count_nonzero(drawing.lesions == kind.value) * drawing.grid.voxel_ml for kind in Lesion
-    )
-    lungs = report.lungs
-    lines = [
-        f"{segment.label}: {_ml(now)} is replaced by the file's {_ml(drawn)}."
-        for segment, now, drawn in zip(
-            LESION_SEGMENTS,
-            (lungs.ground_glass_ml, lungs.consolidation_ml),
-            (glass, dense),
-            strict=True,
-        )
-    ]
-    if not (drawing.named or dense):
-        lines = [
-            f"All lesions: {_ml(lungs.lesion_ml)} is replaced by the file's {_ml(glass)}. "
-            "It has one label, so what is consolidation now stays so."
-        ]
+    lines = ["The file's lesions replace all of the report's."]
+    if drawing.named or (drawing.lesions == Lesion.CONSOLIDATION.value).any():
+        lines += word_lesions(report, drawing.lesions, drawing.grid)
+    else:
+        drawn_ml = np.count_nonzero(drawing.lesions) * drawing.grid.voxel_ml
+        lines.append(f"Lesions: {_ml(report.lungs.lesion_ml)} → {_ml(drawn_ml)}")
+        lines.append("It has one label, so what is consolidation now stays so.")
     named = {each.label: each.part in drawing.anatomy for each in LOBES_AS_READ}
     if report.pleura:
         named[FLUID_SEGMENT.label] = FLUID in drawing.anatomy

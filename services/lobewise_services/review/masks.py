@@ -7,14 +7,16 @@ from threading import Lock
 import numpy as np
 
 from lobewise.errors import DeclinedError
-from lobewise.findings.edits import Edit, Stroke, WholeLesion
+from lobewise.findings.edits import Edit, Stroke, WholeLesion, apply_edits
 from lobewise.findings.lesions import drop_lesions
 from lobewise.forms.evidence import Evidence
 from lobewise.report.model import PointMm, Report
+from lobewise.segmentation.result import Segmentation
 from lobewise.volume.masks import Drawing, read_mask
+from lobewise.volume.model import Volume
 from lobewise.volume.source import SourceSeries
 from lobewise_services.errors import ConflictError, NotFoundError, VersionRequiredError
-from lobewise_services.review.history import word_upload
+from lobewise_services.review.history import word_lesions, word_upload
 from lobewise_services.review.reading import current_report
 from lobewise_services.store.database import Store
 from lobewise_services.store.files import StudyFolder
@@ -30,7 +32,7 @@ VOXELS_A_SLICE = 1024 * 1024
 VOXELS_FOR_ANY_SCAN = 2**28  # Room for a thick-slice scan that was redrawn on a fine grid.
 
 # A whole mask can take hundreds of megabytes, so a process holds one at a time.
-one_at_a_time = Lock()
+_one_at_a_time = Lock()
 
 
 def current_view(store: Store, uid: str, check: bool = False) -> View:
@@ -45,7 +47,7 @@ def replace_mask(store: Store, uid: str, seen_version: int | None, file: Path, a
     """Hand in a SEG or a NIfTI file. One that cannot be read is declined here and now."""
     report = _report_to_replace(store, uid, seen_version)
     file = file.rename(file.with_suffix(_suffix_for(file)))
-    with one_at_a_time:
+    with _one_at_a_time:
         _read_upload(store, uid, report, file)
     submit_correction(store, uid, report.version, file, actor)
 
@@ -53,7 +55,7 @@ def replace_mask(store: Store, uid: str, seen_version: int | None, file: Path, a
 def upload_effects(store: Store, uid: str, file: Path) -> list[str]:
     """What `replace_mask` would do with a file, in sentences."""
     report = current_report(store, uid, None)
-    with one_at_a_time:
+    with _one_at_a_time:
         drawing = _read_upload(store, uid, report, file.rename(file.with_suffix(_suffix_for(file))))
         return word_upload(report, drawing)
 
@@ -68,6 +70,18 @@ def edit_masks(
         if isinstance(stroke, Stroke):
             stroke.check(grid, has_pleura=report.pleura is not None)
     _submit(store, uid, report.version, Correction(edits=edits), actor)
+
+
+def edit_effects(store: Store, uid: str, edits: list[Edit]) -> list[str]:
+    """The volumes that `edit_masks` would give, which need no worker."""
+    report, view = current_report(store, uid, None), current_view(store, uid)
+    with _one_at_a_time:
+        lobes, lesions, fluid = view.masks()
+        # The view does not know the fluid's sides, and no lesion's volume rests on them.
+        pleura = (fluid, np.zeros(fluid.shape, bool)) if report.pleura else (None, None)
+        image = Volume(view.hu(), view.grid)
+        edited = apply_edits(Segmentation(image, lobes, lesions, view.coverage, (), *pleura), edits)
+    return word_lesions(report, edited.lesions, view.grid)
 
 
 def drop_lesion(
@@ -114,7 +128,7 @@ def why_not_restorable(
 
 
 def lesion_ml_at(view: View, point_mm: PointMm) -> float:
-    with one_at_a_time:
+    with _one_at_a_time:
         lesions = view.lesions()
         kept = drop_lesions(lesions, view.grid, [point_mm])
     return round((np.count_nonzero(lesions) - np.count_nonzero(kept)) * view.grid.voxel_ml, 2)
