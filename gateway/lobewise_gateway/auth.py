@@ -10,6 +10,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from sqlalchemy.orm import Session
 
 from lobewise_gateway.context import Context, Shared
+from lobewise_gateway.parameters import refuse_unknown_parameters
 from lobewise_gateway.problems import unauthorized
 from lobewise_services.access.roles import Role
 from lobewise_services.access.sessions import csrf_token, token_hash_of
@@ -59,12 +60,15 @@ def with_role(*roles: Role) -> Callable[..., Caller]:
         caller = recognise(request, shared, bearer.credentials if bearer else None)
         if caller is None:
             raise unauthorized()
-        if bearer is None and request.method not in ("GET", "HEAD"):
+        # A page sends it when it reads too, and so learns that its session has been replaced.
+        checked = request.method not in ("GET", "HEAD") or CSRF_HEADER in request.headers
+        if bearer is None and checked:
             given = request.headers.get(CSRF_HEADER, "").encode()
             if not compare_digest(given, csrf_token(request.cookies[COOKIE]).encode()):
                 raise HTTPException(403, "the CSRF token is missing or old; reload the page")
         if caller.roles.isdisjoint(roles):
             raise HTTPException(403, f"this needs the role {' or '.join(roles)}")
+        refuse_unknown_parameters(request)  # Here, so that only those let in learn of any.
         return caller
 
     return admit

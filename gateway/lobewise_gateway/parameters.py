@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import Depends, Header, Path, Query
+from fastapi import Depends, Header, HTTPException, Path, Query, Request
 
 NO_NUL = r"^[^\x00]*$"
 MAX_WAIT_S = 3600
@@ -35,3 +35,15 @@ async def _point(x: Coordinate, y: Coordinate, z: Coordinate) -> tuple[float, fl
 
 
 Point = Annotated[tuple[float, float, float], Depends(_point)]
+
+
+def refuse_unknown_parameters(request: Request) -> None:
+    """A misspelt filter would otherwise answer with every patient's studies."""
+    if not request.query_params:
+        return
+    methods = request.app.openapi()["paths"].get(request.scope["route"].path_format, {})
+    declared = methods.get(request.method.lower(), {}).get("parameters", ())
+    known = [each["name"] for each in declared if each["in"] == "query"]
+    if unknown := [name for name in request.query_params if name not in known]:
+        takes = ", ".join(known) or "none"
+        raise HTTPException(400, f"unknown parameter {unknown[0]!r}; this route takes {takes}")

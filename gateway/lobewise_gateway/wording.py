@@ -3,6 +3,7 @@
 Only dates and clock times are left to the browser, which knows its reader's time zone.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,6 +11,7 @@ from datetime import UTC, datetime
 from lobewise.diagnosis.revision import up_to_date
 from lobewise.forms import figures, wording
 from lobewise.forms.figures import Figure, Quantity, Table, TrendPoint
+from lobewise.forms.text import render_text
 from lobewise.report.measurements import TENTHS, WHOLE, Rounding
 from lobewise.report.model import Report, SeparateLesion
 from lobewise.report.scores import SCORE_TITLES, Score, Share, Standing
@@ -17,6 +19,8 @@ from lobewise.report.signs import DECIDED_BY, SignSource, inline_label
 from lobewise_services.monitoring.queue import Destination, Process, Stage
 
 LISTED_LESIONS = 50
+ABNORMAL = ("ground_glass", "consolidation", "pleural_effusion", "pneumothorax")
+NORMAL = re.compile(r"normal|unremarkable|clear lungs|no (acute |significant )?abnormal", re.I)
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,7 @@ class ReportWords:
     `asked` are the inputs of the published models, and `to_confirm` those that lack an answer.
     """
 
+    text: str
     findings: str
     not_assessed: str
     key_slices: list[str | None]
@@ -113,6 +118,7 @@ def word_report(report: Report) -> ReportWords:
     report, count = up_to_date(report), len(report.lesions)
     published = [each for _, each in report.scores.items() if each.standing is Standing.CONFIRMED]
     return ReportWords(
+        text=render_text(report),
         findings=report.findings_text or "",
         not_assessed=report.not_assessed,
         key_slices=[wording.caption_words(report, key) for key in report.key_slices],
@@ -221,10 +227,26 @@ def _term(term: Share) -> TermWords:
     return TermWords(words, f"{log_odds} in log-odds", f"{term.share:.0%}")
 
 
+def _reads_as_normal(report: Report) -> bool:
+    reader = report.reader
+    on_a_scale = reader.conclusion == 1 or reader.rsna_category == "negative"
+    return on_a_scale or bool(NORMAL.match(report.impression or ""))
+
+
+def _abnormal(report: Report) -> list[str]:
+    """Lesions that a reader has ruled out still count if the figures keep much of them."""
+    present = [name for name in ABNORMAL if name in report.signs and report.signs[name].value]
+    found = list(map(inline_label, present))
+    lungs = report.lungs
+    if (lungs.lesion_percent or 0) >= 1 or {"ground_glass", "consolidation"} & set(present):
+        found.insert(0, f"{figures.quantity('lesion_ml', lungs.lesion_ml)} of lesion")
+    return found
+
+
 def _before_signing(report: Report) -> list[str]:
-    lines = [f"Impression: {report.impression or 'none given.'}"]
-    if conclusion := wording.conclusion_words(report):
-        lines.append(f"Conclusion: {conclusion}.")
+    lines = [] if report.impression else ["No impression is given."]
+    if _reads_as_normal(report) and (found := _abnormal(report)):
+        lines.insert(0, f"This reads as normal, but the report also gives {', '.join(found)}.")
     suggested = [n for n, s in report.signs.items() if s.source is SignSource.SUGGESTED and s.value]
     if suggested:
         lines.append(f"Still only suggested: {', '.join(map(inline_label, suggested))}.")

@@ -21,6 +21,7 @@ from tests.support.gateway import TOKEN, Gateway, path, reported
 from tests.support.peers import make_certificate
 
 STUDY = "/api/v1/studies/{study_uid}"
+AT_A_POINT = {("DELETE", f"{STUDY}/lesions"), ("GET", f"{STUDY}/view/lesion")}
 READER_ONLY = {
     "signs",
     "clinical",
@@ -46,7 +47,8 @@ def ask(client, method: str, route: str, uid="1.2.3", delivery_id=10**9) -> http
     others = {"plane": "axial", "index": 0, "details_id": 1, "prior_uid": "1.2", "fit_id": 10**9}
     others["model_id"] = "combined-000000000000"
     address = route.format(study_uid=uid, delivery_id=delivery_id, **others)
-    params = {"x": 0, "y": 0, "z": 0} | ({"version": 1} if route.endswith("restore") else {})
+    params = {"x": 0, "y": 0, "z": 0} if (method, route) in AT_A_POINT else {}
+    params |= {"version": 1} if route.endswith("restore") else {}
     return client.request(method, address, params=params, json={"outcome": "x"})
 
 
@@ -82,6 +84,14 @@ def test_a_role_opens_its_own_routes_only(gateway, role):
         if route not in ("/healthz", "/readyz"):
             refused = ask(client, method, route).status_code == 403
             assert refused != (role in roles_for(method, route)), (method, route)
+
+
+def test_every_route_refuses_a_parameter_that_it_does_not_know(gateway):
+    client = gateway.client(TOKEN, params={"acession": "A1"})
+    for method, route in operations(gateway):
+        if route not in ("/healthz", "/readyz"):
+            answer = ask(client, method, route)
+            assert (answer.status_code, "'acession'" in answer.text) == (400, True), route
 
 
 def test_another_sites_study_is_like_one_that_does_not_exist(any_gateway):

@@ -155,15 +155,15 @@ def test_a_reader_answers_and_signs(gateway, visit):
     # In quick succession: each request must build on the one before.
     answer(page, "myalgia", "Yes").click()
     answer(page, "halo", "No").click()
-    page.locator("#signs").get_by_label("Distribution").select_option("Peripheral")
+    page.locator("#signs").get_by_label("Distribution", exact=True).select_option("Peripheral")
     page.get_by_role("button", name="Strongly suspicious").click()
     page.get_by_label("Impression").fill("Viral pneumonia.\nNo effusion.")
-    page.get_by_label("Oxygen saturation").fill("91")
+    page.get_by_label("Oxygen saturation", exact=True).fill("91")
     page.get_by_label("Outcome").fill("COVID-19")
     page.get_by_role("button", name="Sign report").click()
-    expect(page.get_by_role("dialog")).to_contain_text("Conclusion: Strongly suspicious")
+    expect(page.get_by_role("dialog")).to_contain_text("Strongly suspicious")
     page.get_by_role("dialog").get_by_role("button", name="Sign").click()
-    expect(page.locator("#banner .pill")).to_have_text("Verified")
+    expect(page.locator("#banner .state .pill")).to_have_text("Verified")
 
     report = stores.report_of(gateway.store, uid)
     assert report.verification.name == "Dr Page"
@@ -209,7 +209,7 @@ def test_a_reader_cannot_sign_what_another_has_changed_meanwhile(gateway, visit)
     refresh(page)
     expect(page.locator("#toasts")).to_contain_text("Dr Other")
     page.get_by_role("dialog").get_by_role("button", name="Sign").click()
-    expect(page.locator("#toasts")).to_contain_text("Not saved")
+    expect(page.locator("#unsaved")).to_contain_text("Not signed. The report changed")
     expect(answer(page, "halo", "Yes")).to_have_attribute("aria-pressed", "true")
     assert stores.report_of(gateway.store, uid).verification is None
 

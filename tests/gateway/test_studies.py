@@ -1,9 +1,12 @@
 import re
+from datetime import timedelta
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lobewise_services.review import presence
 from lobewise_services.review.worklist import CURSOR_PATTERN, cursor_after
+from lobewise_services.store.studies import find_study
 from lobewise_services.store.tables import Status, Study
 from tests.support import stores
 from tests.support.dicom import scout
@@ -105,3 +108,65 @@ def test_erasure_leaves_only_the_audit_trail(gateway):
     assert gateway.http.get("/api/v1/changes").json()["items"] == []
     trail = gateway.http.get("/api/v1/audit", params={"study_uid": uid}).json()["items"]
     assert trail[0]["action"] == "erased"
+
+
+def test_a_search_ignores_accents_apostrophes_and_hyphens(any_gateway):
+    for name, searches in {
+        "García-López^José": ["garcia", "GARCÍA lopez", "garcialopez"],
+        "MÜLLER^Søren": ["muller soren", "Mu\u0308ller"],
+        "O'Brien^Łukasz": ["obrien", "o\u2019brien lukasz"],
+        "Иванов^Пётр": ["ИВАНОВ петр"],
+    }.items():
+        uid = queued(any_gateway.store, SpecificCharacterSet="ISO_IR 192", PatientName=name)
+        for search in searches:
+            assert listed(any_gateway, search=search) == [uid], search
+    with any_gateway.store.write() as session:
+        find_study(session, uid).patient_name = "Núñez^Ana"
+    assert (listed(any_gateway, search="nunez"), listed(any_gateway, search="петр")) == ([uid], [])
+
+
+def test_the_list_to_read_has_urgent_orders_first_and_filters_by_date(any_gateway):
+    store, stat = any_gateway.store, {"RequestedProcedurePriority": "STAT"}
+    skipped = queued(store, StudyDate="")
+    end_without_report(store, Status.SKIPPED)
+    march, april, may, signed = (
+        reported(store, StudyDate=f"2024{month:02}01", PatientID=f"P{month}", **more)
+        for month, more in {3: stat, 4: {}, 5: stat, 6: {}}.items()
+    )
+    any_gateway.http.post(path(signed, "verify")).raise_for_status()
+    for params, expected in [
+        ({"signed": False, "sort": "urgent"}, [may, march, april]),
+        ({"signed": False, "status": "skipped"}, [skipped]),
+        ({"signed": True}, [signed]),
+        ({"urgent": True}, [may, march]),
+        ({"date_from": "2024-04-01", "date_to": "2024-05-01"}, [may, april]),
+        ({"date_to": "2024-03-31"}, [march]),
+    ]:
+        assert listed(any_gateway, limit=1, **params) == expected, params
+
+
+def test_the_list_says_who_else_has_a_study_open(any_gateway, monkeypatch):
+    uid = reported(any_gateway.store)
+    reader = any_gateway.as_role("reader", name="Dr Here")
+
+    def open_by(client):
+        return client.get("/api/v1/studies").json()["items"][0]["open_by"]
+
+    for _ in range(2):
+        assert reader.put(path(uid, "presence")).json() == []
+    assert (open_by(any_gateway.http), open_by(reader)) == (["Dr Here"], [])
+    assert any_gateway.http.put(path(uid, "presence")).json() == ["Dr Here"]
+    reader.delete(path(uid, "presence"))
+    assert (open_by(any_gateway.http), open_by(reader)) == ([], ["admin"])
+    monkeypatch.setattr(presence, "LIFETIME", timedelta(0))
+    assert open_by(reader) == []
+
+
+def test_a_head_ct_is_called_what_it_is_and_other_refusals_name_their_series(gateway):
+    for description, reason in {
+        "CT_HEAD w/o": "Not a chest CT: its description says “HEAD”",
+        "Head and chest": "No series can be analysed. Thin: The series has too few slices",
+    }.items():
+        files = stores.new_series(StudyDescription=description, SeriesDescription="Thin")
+        uid = stores.receive(gateway.store, files[:2])
+        assert stores.age(gateway.store, uid, stores.QUIET_S).reason.startswith(reason)

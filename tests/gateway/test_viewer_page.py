@@ -76,7 +76,7 @@ def test_strokes_show_at_once_are_saved_as_one_version_and_can_be_taken_back(gat
     page.keyboard.press("Space")  # At the crosshair, in the middle of what was erased.
     expect(axial).to_contain_text("Left upper lobe · Consolidation")
     button(page, "Sign report").click()
-    expect(page.locator("#toasts")).to_contain_text("before signing")
+    expect(page.locator("#unsaved")).to_contain_text("Not signed. Save or undo")
 
     page.context.set_offline(True)
     button(page, "Save strokes").click()

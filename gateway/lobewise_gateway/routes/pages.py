@@ -1,5 +1,6 @@
 """The pages, and signing in. A page is an empty frame that its script fills from the API."""
 
+import re
 from dataclasses import asdict
 from pathlib import Path
 from urllib.parse import urlencode
@@ -17,13 +18,14 @@ from lobewise.report.measurements import Burden, declared
 from lobewise.report.model import NOTICE
 from lobewise.report.segments import FLUID_SEGMENT, LESION_SEGMENTS, LOBE_SEGMENTS, Segment
 from lobewise.report.signs import CLINICAL, DECIDED_BY, SIGNS, Term
-from lobewise_gateway.auth import COOKIE, Anyone, Bearer, Visitor, recognise
+from lobewise_gateway.auth import COOKIE, Anyone, Bearer, Caller, Visitor, recognise
 from lobewise_gateway.context import Context, Shared
 from lobewise_gateway.model_schemas import MAX_DAYS
 from lobewise_gateway.parameters import StudyUid
 from lobewise_gateway.problems import unauthorized
 from lobewise_services.access import sessions
 from lobewise_services.access.roles import Role
+from lobewise_services.review import worklist
 from lobewise_services.site_models.outcomes import USUAL_DAYS
 
 router = APIRouter(include_in_schema=False)
@@ -63,19 +65,34 @@ VOCABULARY = {
 }
 
 
+def _session(request: Request, caller: Caller) -> dict[str, str]:
+    return {
+        "person": repr((caller.name, caller.site, ",".join(sorted(caller.roles)))),
+        "csrf": sessions.csrf_token(request.cookies[COOKIE]),
+    }
+
+
+def own_page(address: str) -> str:
+    """Where to go after signing in. A crafted link cannot send a reader elsewhere."""
+    return address if re.fullmatch(r"/([a-z]+|studies/[0-9.]+)", address) else "/"
+
+
 def render(request: Request, shared: Context, name: str, **values: object) -> Response:
     caller = recognise(request, shared)
     if caller is None:
         return RedirectResponse(f"/sign-in?{urlencode({'next': request.url.path})}", 303)
     if caller.roles.isdisjoint({Role.OPERATOR, PAGE_ROLES[name]}):
         return RedirectResponse("/" if Role.READER in caller.roles else "/models", 303)
-    values |= {"page": name, "caller": caller, "csrf": sessions.csrf_token(request.cookies[COOKIE])}
+    values |= {"page": name, "caller": caller, **_session(request, caller)}
     return templates.TemplateResponse(request, f"{name}.html", values)
 
 
 @router.get("/")
 def worklist_page(request: Request, shared: Shared) -> Response:
-    return render(request, shared, "worklist")
+    caller = recognise(request, shared)
+    with shared.store.read() as session:
+        sites = worklist.sites(session) if caller and caller.site is None else []
+    return render(request, shared, "worklist", sites=sites, settings=shared.store.settings)
 
 
 @router.get("/studies/{study_uid}")
@@ -96,7 +113,16 @@ def models_page(request: Request, shared: Shared) -> Response:
 
 @router.get("/sign-in")
 def sign_in_page(request: Request) -> Response:
-    return templates.TemplateResponse(request, "sign-in.html", {"page": "sign-in"})
+    values = {"page": "sign-in", "next": own_page(request.query_params.get("next", ""))}
+    return templates.TemplateResponse(request, "sign-in.html", values)
+
+
+@router.get("/session")
+def get_session(request: Request, shared: Shared) -> dict[str, str]:
+    """For a page whose session has ended: whose session the browser has now."""
+    if (caller := recognise(request, shared)) is None:
+        raise unauthorized()
+    return _session(request, caller)
 
 
 @router.post("/session")

@@ -1,5 +1,6 @@
 """List, describe, retry, expedite and erase studies."""
 
+from datetime import date
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -14,7 +15,7 @@ from lobewise_gateway.parameters import NO_NUL, IfMatch, Limit, StudyUid, Text
 from lobewise_gateway.problems import documented
 from lobewise_gateway.schemas import Page, Schema, StudyDetail, StudySummary
 from lobewise_services.errors import NotFoundError
-from lobewise_services.review import worklist
+from lobewise_services.review import presence, worklist
 from lobewise_services.store.tables import Delivery, Event, ReportVersion, Series, Status
 from lobewise_services.studies import erasure, requests
 
@@ -27,6 +28,11 @@ Search = Annotated[
 Cursor = Annotated[
     str | None, Query(pattern=worklist.CURSOR_PATTERN, description="The last page's `next`.")
 ]
+Day = Annotated[date | None, Query(description="Of the study, this day included.")]
+
+
+class ListedStudy(StudySummary):
+    open_by: list[str] = Field(description="Who else has its page open.")
 
 
 @router.get("/api/v1/studies")
@@ -39,26 +45,55 @@ def list_studies(
     site: Text = None,
     search: Search = "",
     signed: Annotated[
-        bool | None, Query(description="False leaves out fetched studies too.")
+        bool | None, Query(description="False leaves out fetched and skipped studies too.")
     ] = None,
     fetched: bool | None = None,
+    urgent: bool | None = None,
+    date_from: Day = None,
+    date_to: Day = None,
     sort: worklist.Order = worklist.Order.NEWEST,
     cursor: Cursor = None,
     limit: Limit = 50,
-) -> Page[StudySummary]:
-    """The newest first, or those with the largest share of lung affected."""
+) -> Page[ListedStudy]:
+    """The newest first, urgent orders first, or those with the largest share of lung affected."""
     if site is not None and not caller.sees(site):
         raise NotFoundError("this token is limited to another site")
     filters = worklist.Filters(
-        caller.site or site, accession_number, patient_id, status, search, signed, fetched
+        caller.site or site,
+        accession_number,
+        patient_id,
+        status,
+        search,
+        signed,
+        fetched,
+        urgent,
+        date_from,
+        date_to,
     )
     with shared.store.read() as session:
         found, following = worklist.list_studies(session, filters, sort, cursor, limit)
+        names = presence.others(session, [each.id for each in found], caller.name)
     if accession_number or patient_id or search:
         shared.audit.saw(caller, "found by search", [(each.uid, each.site) for each in found])
     else:
         shared.audit.saw(caller, "saw the worklist", [(None, filters.site)])
-    return Page[StudySummary](items=list(map(StudySummary.from_study, found)), next=following)
+    items = [ListedStudy.from_study(each, open_by=names[each.id]) for each in found]
+    return Page[ListedStudy](items=items, next=following)
+
+
+@router.put("/api/v1/studies/{study_uid}/presence", responses=documented(404))
+def put_presence(shared: Shared, caller: Staff, study_uid: StudyUid) -> list[str]:
+    """Say that the study is open here, for the next 45 s. Answers with who else has it open."""
+    study = visible_study(shared, caller, study_uid)
+    presence.arrive(shared.store, study.id, caller.name)
+    with shared.store.read() as session:
+        return presence.others(session, [study.id], caller.name)[study.id]
+
+
+@router.delete("/api/v1/studies/{study_uid}/presence", status_code=204, responses=documented(404))
+def delete_presence(shared: Shared, caller: Staff, study_uid: StudyUid) -> None:
+    """Say that the study has been closed."""
+    presence.leave(shared.store, visible_study(shared, caller, study_uid).id, caller.name)
 
 
 @router.get("/api/v1/studies/{study_uid}", responses=documented(404))

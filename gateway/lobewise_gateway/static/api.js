@@ -1,8 +1,7 @@
 // Talk to the gateway, and keep a page up to date.
 
 import { byId, toast } from "./dom.js";
-
-const CSRF = document.querySelector("meta[name=csrf-token]").content;
+import { csrfToken, isLeaving, leave, resume } from "./session.js";
 
 export const hasRole = (role) => document.body.dataset.roles.split(" ").includes(role);
 
@@ -16,15 +15,18 @@ export class Problem extends Error {
 /** A body that is not a file goes as JSON. Anything but success or 304 throws a Problem. */
 export async function call(method, path, { body, headers } = {}) {
   const type = body instanceof Blob ? "application/octet-stream" : "application/json";
-  const response = await fetch(path, {
-    method,
-    body: body instanceof Blob ? body : JSON.stringify(body),
-    headers: { "X-CSRF-Token": CSRF, ...(body && { "Content-Type": type }), ...headers },
-  }).catch(() => {
-    throw new Problem(0, "The service cannot be reached.");
-  });
-  if (response.status === 401) {
-    location.assign(`/sign-in?${new URLSearchParams({ next: location.pathname })}`);
+  const send = (csrf) =>
+    fetch(path, {
+      method,
+      body: body instanceof Blob ? body : JSON.stringify(body),
+      headers: { "X-CSRF-Token": csrf, ...(body && { "Content-Type": type }), ...headers },
+    }).catch(() => {
+      throw new Problem(0, "The service cannot be reached.");
+    });
+  let response = await send(csrfToken());
+  if ([401, 403].includes(response.status)) {
+    if (!(await resume())) throw new Problem(401, "Your session had ended.");
+    response = await send(csrfToken());
   }
   if (response.status >= 400) {
     const problem = await response.json().catch(() => ({ detail: `Error ${response.status}.` }));
@@ -71,7 +73,6 @@ export function keepFresh(refresh, pauseMs) {
 }
 
 byId("sign-out").onclick = action(async () => {
-  await call("DELETE", "/session");
-  sessionStorage.clear();
-  location.assign("/sign-in");
+  await call("DELETE", "/session").catch((error) => error.status === 401 || Promise.reject(error));
+  if (!isLeaving()) leave();
 });

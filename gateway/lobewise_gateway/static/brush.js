@@ -49,7 +49,7 @@ export class Brush {
     byId("discard-strokes").onclick = () => this.#change([], [...this.#undone, ...this.strokes.toReversed()]);
     byId("brush-reach").onchange = () => this.#loadChest();
     byId("brush-size").oninput = redraw;
-    addEventListener("beforeunload", (event) => this.unsaved && event.preventDefault());
+    addEventListener("beforeunload", (event) => this.unsaved && !isLeaving() && event.preventDefault());
   }
 
   get unsaved() {

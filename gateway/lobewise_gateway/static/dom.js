@@ -54,13 +54,14 @@ export function toast(message, kind = "note") {
   setTimeout(() => line.remove(), kind === "error" ? 9000 : 5000);
 }
 
-/** Resolves to whether the user went ahead. */
+/** Resolves to whether the user went ahead. A paragraph is text or an element. */
 export function ask(title, paragraphs, action, kind = "primary") {
   const buttons = [h("button", { value: "" }, "Cancel"), h(`button.${kind}`, { value: "yes" }, action)];
   const dialog = h(
     "dialog",
+    { "aria-label": title },
     h("h2", title),
-    paragraphs.map((text) => text && h("p.muted", text)),
+    paragraphs.map((each) => (each && typeof each === "string" ? h("p.muted", each) : each)),
     h("form.pager", { method: "dialog" }, buttons),
   );
   document.body.append(dialog);

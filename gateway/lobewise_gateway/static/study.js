@@ -2,19 +2,21 @@
 
 import { Problem, action, call, get, hasRole, keepFresh } from "./api.js";
 import { ask, byId, fill, h, refill, toast } from "./dom.js";
+import { Edits } from "./edits.js";
 import { burdenCard, card, changeCard, findingsCard, lesionsCard } from "./findings.js";
 import { day, isPending, joined, moment, statePills } from "./format.js";
 import { historyFolds } from "./history.js";
 import { identityNotices } from "./identity.js";
 import { maskActions } from "./masks.js";
+import { presence } from "./presence.js";
 import { ReadingForm } from "./reading.js";
 import { scoresCard } from "./scores.js";
+import { Signing } from "./signing.js";
 import { Viewer } from "./viewer.js";
 import { VOCABULARY } from "./vocabulary.js";
 
 const ADDRESS = `/api/v1/studies/${byId("banner").dataset.uid}`;
 const DOWNLOADS = [...VOCABULARY.downloads, ["JSON", "report"]];
-const ME = byId("caller").textContent;
 
 let study = null;
 let report = null;
@@ -58,24 +60,26 @@ async function load({ own = false, always = own } = {}) {
 /** What the reader has before their eyes now. A change based on it fails if that is stale. */
 const sight = () => ({ etag, surprises });
 
+async function send(method, route, body, seen = sight()) {
+  const headers = { "If-Match": seen.surprises === surprises ? etag : seen.etag };
+  let answer;
+  try {
+    answer = await (await call(method, `${ADDRESS}/${route}`, { body, headers })).json();
+  } catch (error) {
+    await load({ always: true }).catch(() => {});
+    if (error.status !== 412) throw error;
+    throw new Problem(412, "The report changed meanwhile. Check it, then try again.");
+  }
+  await load({ own: true }).catch((error) => error instanceof Problem || Promise.reject(error));
+  // Someone else may write between that answer and this look.
+  if (report?.version !== answer.version) surprises += 1;
+  return answer;
+}
+
 /** Resolves to true if the change was taken. */
 function change(method, route, body, seen = sight()) {
-  const send = async () => {
-    const headers = { "If-Match": seen.surprises === surprises ? etag : seen.etag };
-    try {
-      const response = await call(method, `${ADDRESS}/${route}`, { body, headers });
-      // Someone else may write between that answer and the next look.
-      const { version } = await response.json();
-      await load({ own: true });
-      if (report?.version !== version) surprises += 1;
-      return true;
-    } catch (error) {
-      await load({ always: true }).catch(() => {});
-      if (error.status !== 412) throw error;
-      throw new Problem(412, "Not saved: the report changed meanwhile. Check it, then try again.");
-    }
-  };
-  return action(() => inTurn(send))();
+  const unsaved = (error) => Promise.reject(error.status === 412 ? new Problem(412, `Not saved. ${error.message}`) : error);
+  return action(() => inTurn(() => send(method, route, body, seen)).then(() => true, unsaved))();
 }
 
 function post(path) {
@@ -83,17 +87,6 @@ function post(path) {
     await call("POST", path);
     await inTurn(() => load({ always: true }));
   })();
-}
-
-async function sign() {
-  if (viewer.brush.unsaved) return toast("Save or undo your brush strokes before signing.", "error");
-  await inTurn(() => {});
-  const seen = sight();
-  const paragraphs = [
-    `${study.wording.patient}, version ${report.version}, will be verified in the name of ${ME}.`,
-    ...wording.before_signing,
-  ];
-  if (await ask("Sign this report?", paragraphs, "Sign")) await change("POST", "verify", undefined, seen);
 }
 
 const erase = action(async () => {
@@ -154,9 +147,6 @@ function banner() {
       report && h("p.muted.small", joined(`Version ${report.version}`, signature?.name, moment(signature?.at ?? report.created_at))),
     ),
     report && h(".downloads", siteViewerLink(), DOWNLOADS.map(file)),
-    report &&
-      hasRole("reader") &&
-      h("button.primary", { id: "sign", disabled: report.update_pending || study.held || signature?.name === ME, onclick: sign }, "Sign report"),
   ];
 }
 
@@ -199,7 +189,8 @@ async function draw() {
   const ready = Boolean(study && report);
   byId("workspace").hidden = !ready;
   byId("no-report").hidden = ready;
-  fill(byId("banner"), study && banner());
+  refill(about, study && banner());
+  signing.show();
   fill(byId("alerts"), ready && alerts());
   fill(byId("no-report"), !ready && withoutReport());
   if (ready) {
@@ -211,7 +202,7 @@ async function draw() {
       [changeCard, scoresCard].map((make) => make(report, wording)),
       historyCard(),
     );
-    form.show(report, study, wording);
+    form.show();
   }
   for (const part of document.querySelectorAll("details")) part.open = open.has(part.dataset.key);
   await loadIdentity();
@@ -221,6 +212,19 @@ async function draw() {
 const goTo = (point) => viewer.goTo(point);
 const masks = maskActions(ADDRESS, change, sight, goTo);
 const viewer = new Viewer(`${ADDRESS}/view`, masks);
-const form = new ReadingForm(byId("reading"), (route, body) => change("PUT", route, body), goTo, hasRole("reader"));
-keepFresh(() => inTurn(() => load()), () => (study && isPending(study) ? 700 : 2500));
+const page = {
+  now: () => ({ study, report, wording, mayRead: hasRole("reader") }),
+  hasStrokes: () => viewer.brush.unsaved,
+  sight,
+  inTurn,
+  put: (route, body) => send("PUT", route, body),
+  verify: (seen) => inTurn(() => send("POST", "verify", undefined, seen)),
+};
+const edits = new Edits(ADDRESS, page);
+const form = new ReadingForm(byId("reading"), page, edits, goTo);
+const signing = new Signing(page, edits);
+const about = h("", { id: "about" });
+byId("banner").append(about, presence(ADDRESS), signing.element);
+byId("banner").after(signing.notices);
+keepFresh(() => inTurn(() => load()).then(() => edits.flush()), () => (study && isPending(study) ? 700 : 2500));
 keepFresh(() => inTurn(loadIdentity), () => 10000);

@@ -1,21 +1,29 @@
-import { get, keepFresh } from "./api.js";
+import { keepFresh } from "./api.js";
 import { byId, h, meter, refill } from "./dom.js";
-import { day, joined, moment, statePills } from "./format.js";
+import { day, joined, moment, pill, statePills } from "./format.js";
+import { remember } from "./session.js";
+import { lastPlace, listStudies } from "./worklist-query.js";
 
 const form = byId("filters");
-// The search stays out of the address, which would put patients' names in the browser's history.
-const remembered = JSON.parse(sessionStorage.getItem("worklist") ?? "{}");
-for (const [name, value] of Object.entries(remembered)) form.elements[name].value = value;
+const place = lastPlace();
+for (const [name, value] of Object.entries(place.filters)) if (form.elements[name]) form.elements[name].value = value;
 
-let cursors = []; // One for each page after the first, up to this one.
+let cursors = place.cursors; // One for each page after the first, up to this one.
+let opened = place.opened; // The link to give the focus back to.
 let next = null;
 let newest = 0;
+
+const links = () => [...byId("studies").querySelectorAll("a")];
+const filters = () => Object.fromEntries(new FormData(form));
 
 function row(study) {
   const address = `/studies/${study.study_instance_uid}`;
   const severity = study.wording.severity_score;
   const twoLines = (first, second) => h("td", h("", first), h(".muted.small", second));
-  const open = (event) => event.target.closest("a") || location.assign(address);
+  const open = (event) => {
+    remember("worklist", { filters: filters(), cursors, opened: address });
+    if (!event.target.closest("a")) location.assign(address);
+  };
   return h(
     "tr",
     { onclick: open },
@@ -24,12 +32,12 @@ function row(study) {
       joined(study.patient_id, study.sex, day(study.birth_date)),
     ),
     twoLines(study.description || "CT", joined(study.accession_number, day(study.study_date))),
-    h("td", study.site),
-    h("td", moment(study.received_at)),
+    h("td.wide", study.site),
+    h("td.wide", moment(study.received_at)),
     h("td", burden(study)),
     h("td.number", severity && [severity.number, h("span.muted", severity.suffix)]),
-    twoLines(statePills(study), study.reason),
-    h("td", study.outcome),
+    twoLines([statePills(study), study.open_by.map((name) => pill("running", `Open: ${name}`))], study.reason),
+    h("td.wide", study.outcome),
   );
 }
 
@@ -40,20 +48,22 @@ function burden({ lesion_percent: share, wording }) {
 }
 
 async function load() {
-  const filters = Object.fromEntries(new FormData(form));
-  // A back-fill would bury the day's work, so fetched studies show only in a search.
-  const query = Object.entries({ ...filters, fetched: !filters.search && "false", cursor: cursors.at(-1) }).filter(([, value]) => value);
+  const chosen = filters();
+  // A search looks everywhere. Otherwise fetched studies are left out: a back-fill would bury the day's work.
+  const scope = chosen.search ? { signed: "" } : { fetched: "false" };
   const ticket = ++newest;
-  const page = await get(`/api/v1/studies?${new URLSearchParams(query)}`);
+  const page = await listStudies({ ...chosen, ...scope, cursor: cursors.at(-1) });
   if (ticket !== newest) return;
-  sessionStorage.setItem("worklist", JSON.stringify(filters));
+  remember("worklist", { filters: chosen, cursors });
+  if (!page.items.length && cursors.length) return turnTo(cursors.slice(0, -1));
   next = page.next;
+  const focused = opened ?? links().find((link) => link === document.activeElement)?.pathname;
   refill(byId("studies"), page.items.map(row));
-  byId("empty").hidden = page.items.length > 0;
-  byId("empty").textContent =
-    filters.search || filters.status
-      ? "No study matches."
-      : "No studies yet. They appear here as soon as a PACS sends them.";
+  links().find((link) => link.pathname === focused)?.focus({ preventScroll: !opened });
+  opened = null;
+  const narrowed = Object.entries(chosen).some(([name, value]) => value && name !== "sort" && value !== "false");
+  byId("no-match").hidden = page.items.length > 0 || !narrowed;
+  byId("empty").hidden = page.items.length > 0 || narrowed;
   byId("previous").hidden = !cursors.length;
   byId("next").hidden = !next;
 }
@@ -70,8 +80,20 @@ function turnTo(pages) {
 let typing;
 form.oninput = () => {
   clearTimeout(typing);
-  typing = setTimeout(() => turnTo([]), 200);
+  cursors = [];
+  typing = setTimeout(() => form.checkValidity() && turnTo([]), 200);
 };
 form.onsubmit = (event) => event.preventDefault();
 byId("previous").onclick = () => turnTo(cursors.slice(0, -1));
 byId("next").onclick = () => next && turnTo([...cursors, next]);
+
+addEventListener("keydown", (event) => {
+  const inField = event.target.matches("input, select");
+  const fromSearch = event.target === form.elements.search && event.key === "ArrowDown";
+  if ((inField && !fromSearch) || event.altKey || event.ctrlKey || event.metaKey) return;
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  const target = event.key === "/" ? form.elements.search : step && links()[links().indexOf(event.target) + step];
+  if (!target) return;
+  event.preventDefault();
+  target.focus();
+});

@@ -18,12 +18,15 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    event,
     false,
     true,
 )
+from sqlalchemy.engine.default import DefaultExecutionContext
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from lobewise.volume.choice import Verdict
+from lobewise_services.store.search import SEARCHED, search_text
 
 
 def now() -> datetime:
@@ -120,6 +123,11 @@ def of_study(**options: Any) -> Mapped[int]:
     return mapped_column(ForeignKey("studies.id", ondelete="CASCADE"), **options)
 
 
+def _first_search_text(context: DefaultExecutionContext) -> str:
+    values = context.get_current_parameters()  # type: ignore[no-untyped-call]
+    return search_text(*map(values.get, SEARCHED))
+
+
 class Study(Base):
     """One study, and its place in the queue. `id` rises with arrival and is never reused."""
 
@@ -135,6 +143,8 @@ class Study(Base):
         Index(None, "site", "outcome"),
         Index(None, "patient_name"),
         Index(None, "accession_number", "id"),
+        Index(None, "urgent", "id"),
+        Index(None, "site", "urgent", "id"),
         Index(None, "lesion_percent", "id"),
         Index(None, "site", "lesion_percent", "id"),
         Index(None, "status", "lesion_percent", "id"),
@@ -159,6 +169,7 @@ class Study(Base):
     patient_age: Mapped[str] = mapped_column(server_default="")
     study_number: Mapped[str] = mapped_column(server_default="")  # Study ID (0020,0010)
     referring_physician: Mapped[str] = mapped_column(server_default="")
+    search_text: Mapped[str] = mapped_column(default=_first_search_text, server_default="")
 
     amendment: Mapped[Amendment | None]
     details_version: Mapped[int] = mapped_column(server_default="1")  # The first under these.
@@ -199,6 +210,21 @@ class Study(Base):
     correction: Mapped[str | None]
     correction_series_uid: Mapped[str | None]
     correction_author: Mapped[str | None]
+
+
+@event.listens_for(Study, "before_update")
+def _renew_search_text(_mapper: object, _connection: object, study: Study) -> None:
+    study.search_text = search_text(*(getattr(study, name) for name in SEARCHED))
+
+
+class Presence(Base):
+    """Someone has a study's page open."""
+
+    __tablename__ = "presences"
+
+    study_id: Mapped[int] = of_study(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    seen_at: Mapped[datetime]
 
 
 class OtherDetails(Base):

@@ -1,5 +1,6 @@
 """What to do next with a study, given its series and how long it has been quiet."""
 
+import re
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum, auto
@@ -10,6 +11,13 @@ from lobewise.volume.choice import choose_series
 from lobewise_services.settings import Settings
 from lobewise_services.store.studies import find_version, series_of
 from lobewise_services.store.tables import ReportVersion, Series, Study, now
+
+CHEST = re.compile(r"chest|thora|lung|pulm|torax|hrct|ctpa|\bcap\b|body|trauma", re.I)
+ELSEWHERE = re.compile(
+    r"(?<![a-z])(head|brain|skull|sinus|neck|abdomen|pelvis|hip|knee|ankle|foot|wrist)(?![a-z])",
+    re.I,
+)
+NAMED_SERIES = 3
 
 
 class Action(Enum):
@@ -33,15 +41,16 @@ def is_quiet(settings: Settings, study: Study) -> bool:
 
 def plan_study(session: Session, settings: Settings, study: Study) -> Plan:
     current = find_version(session, study) if study.version else None
-    found = plan(series_of(session, study), current, is_quiet(settings, study), study.rerun)
+    ranked, quiet = series_of(session, study), is_quiet(settings, study)
+    found = plan(ranked, current, quiet, study)
     return Plan(Action.REISSUE) if study.amendment and found.action is Action.KEEP else found
 
 
-def plan(ranked: list[Series], current: ReportVersion | None, quiet: bool, rerun: bool) -> Plan:
+def plan(ranked: list[Series], current: ReportVersion | None, quiet: bool, study: Study) -> Plan:
     """Before the quiet period is over, only a gap-free stack with whole lungs may go ahead."""
     best = best_series(ranked)
     if current and best and best.fingerprint == current.fingerprint:
-        return Plan(Action.ANALYZE, best) if rerun else Plan(Action.KEEP)
+        return Plan(Action.ANALYZE, best) if study.rerun else Plan(Action.KEEP)
     if current and has_lost_images(ranked, current):
         reason = "The reported images have been removed. Send the whole study to analyse it again."
         return Plan(Action.KEEP, reason=reason) if quiet else Plan(Action.WAIT)
@@ -49,7 +58,9 @@ def plan(ranked: list[Series], current: ReportVersion | None, quiet: bool, rerun
         return Plan(Action.ANALYZE, best)
     if not quiet:
         return Plan(Action.WAIT)
-    return Plan(Action.KEEP if current else Action.SKIP, reason=why_unusable(ranked))
+    return Plan(
+        Action.KEEP if current else Action.SKIP, reason=why_unusable(ranked, study.description)
+    )
 
 
 def best_series(ranked: list[Series]) -> Series | None:
@@ -64,9 +75,25 @@ def has_lost_images(ranked: list[Series], current: ReportVersion) -> bool:
     return not (reported and reported.fingerprint and reported.instances >= current.instances)
 
 
-def why_unusable(ranked: list[Series]) -> str:
-    reasons = dict.fromkeys(each.verdict_reason or each.header_reason for each in ranked)
-    return " ".join(["No series can be analysed.", *list(reasons)[:4]])
+def why_unusable(ranked: list[Series], description: str) -> str:
+    """Descriptions only word the refusal. Whether a series is used never rests on them."""
+    largest_first = sorted(ranked, key=lambda each: -each.instances)
+    said = " ".join([description, *(each.description for each in ranked)])
+    no_lungs = any("no lungs" in (each.verdict_reason or "").lower() for each in largest_first[:1])
+    elsewhere = ELSEWHERE.search(said)
+    if not CHEST.search(said):
+        if no_lungs:
+            return "Not a chest CT: no lungs were found in the scan."
+        if elsewhere and not any(each.verdict_reason for each in ranked):
+            return (
+                f"Not a chest CT: its description says “{elsewhere[0]}”, and no series is usable."
+            )
+    names: dict[str, str] = {}
+    for each in largest_first:
+        name = each.description or f"{each.modality} series".strip()
+        names.setdefault(each.verdict_reason or each.header_reason, name)
+    reasons = [f"{name}: {reason}" for reason, name in names.items()]
+    return " ".join(["No series can be analysed.", *reasons[:NAMED_SERIES]])
 
 
 def explain_series(session: Session, study: Study, used_uid: str | None) -> None:
