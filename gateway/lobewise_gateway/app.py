@@ -16,6 +16,7 @@ from lobewise_gateway.auth import Anyone
 from lobewise_gateway.context import Context
 from lobewise_gateway.middleware import Observer
 from lobewise_gateway.problems import Problem, documented, handle_errors
+from lobewise_gateway.provider import Provider
 from lobewise_gateway.routes import (
     history,
     identity,
@@ -25,6 +26,7 @@ from lobewise_gateway.routes import (
     pages,
     reports,
     review,
+    sign_in,
     stow,
     studies,
     viewer,
@@ -74,6 +76,7 @@ def create_app(settings: Settings) -> FastAPI:
         app.include_router(routes.router, responses=documented(400, 401, 403, 503))
     app.include_router(operations.probes)
     app.include_router(pages.router)
+    app.include_router(sign_in.router)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
 
     @app.get("/openapi.json", include_in_schema=False)
@@ -92,7 +95,8 @@ def open_context(settings: Settings) -> Context:
     metrics.register(ServiceCollector(store))
     polls = Gauge("lobewise_http_long_polls", "Clients waiting at this gateway.", registry=metrics)
     polls.set_function(waiting.__len__)
-    return Context(store, diagnosis, AuditTrail(store), waiting, metrics, admin_hash)
+    provider = Provider(settings.oidc) if settings.oidc else None
+    return Context(store, diagnosis, AuditTrail(store), waiting, metrics, admin_hash, provider)
 
 
 def describe(app: FastAPI) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Who is asking: a bearer token, or the cookie of a browser that signed in with one."""
+"""Who is asking: a bearer token, or the cookie of a browser that has signed in."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from lobewise_gateway.context import Context, Shared
 from lobewise_gateway.parameters import refuse_unknown_parameters
 from lobewise_gateway.problems import unauthorized
 from lobewise_services.access.roles import Role
-from lobewise_services.access.sessions import csrf_token, token_hash_of
+from lobewise_services.access.sessions import csrf_token, find_session, person_of
 from lobewise_services.access.tokens import Principal, digest, identify
 from lobewise_services.errors import NotFoundError
 from lobewise_services.store.studies import find_study
@@ -43,13 +43,15 @@ class Caller(Principal):
 def recognise(request: Request, shared: Context, token: str | None = None) -> Caller | None:
     with shared.store.read() as session:
         if token is not None:
-            token_hash: str | None = digest(token)
-        elif cookie := request.cookies.get(COOKIE):
-            token_hash = token_hash_of(session, cookie)
+            token_hash = digest(token)
+            who = identify(session, token_hash, shared.admin_hash)
+        elif found := find_session(session, request.cookies.get(COOKIE, "")):
+            token_hash = found.token_hash
+            who = person_of(found) or identify(session, token_hash, shared.admin_hash)
         else:
             return None
-        if token_hash is None or not (who := identify(session, token_hash, shared.admin_hash)):
-            return None
+    if who is None:
+        return None
     return Caller(who.name, who.roles, who.site, token_hash)
 
 

@@ -7,6 +7,7 @@ from fastapi import Depends, Request
 from prometheus_client import CollectorRegistry
 
 from lobewise.diagnosis.loading import DiagnosisModels
+from lobewise_gateway.provider import Provider
 from lobewise_gateway.waiting import WaitingRoom
 from lobewise_services.access.audit import AuditTrail
 from lobewise_services.store.database import Store
@@ -20,6 +21,7 @@ class Context:
     waiting: WaitingRoom
     metrics: CollectorRegistry
     admin_hash: str
+    provider: Provider | None
 
 
 async def context_of(request: Request) -> Context:

@@ -19,6 +19,7 @@ from sqlalchemy import func, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from lobewise_gateway.problems import unauthorized
+from lobewise_services.access.sessions import provider_sessions
 from lobewise_services.store.database import Store
 from lobewise_services.store.tables import Change, Token
 
@@ -116,7 +117,7 @@ class WaitingRoom:
         """A long poll may outlast its token."""
         with self._store.read() as session:
             named = session.scalars(select(Token.secret_hash).filter_by(revoked_at=None))
-            return {self._admin_hash, *named}
+            return {self._admin_hash, *named, *provider_sessions(session)}
 
     def _newest(self) -> int:
         with self._store.read() as session:

@@ -162,6 +162,22 @@ class WebSource(BaseSource):
 Source = Annotated[DicomSource | WebSource, Field(discriminator="kind")]
 
 
+class Oidc(Section):
+    """The hospital's OpenID Connect provider, and what its claims mean here."""
+
+    issuer: str = Field(pattern=r"^(https://\S+|http://(127\.0\.0\.1|localhost)([:/]\S*)?)$")
+    client_id: str
+    client_secret: SecretStr
+    public_url: HttpUrl
+    roles: dict[Literal["reader", "operator", "scientist"], tuple[str, ...]] = Field(min_length=1)
+    roles_claim: str = "roles"
+    name_claim: str = "name"
+    site_claim: str | None = None
+    scopes: tuple[str, ...] = ("profile",)
+    always_ask: bool = True  # Or a shared workstation would sign its next user in as the last.
+    ca_file: FilePath | None = None
+
+
 class Settings(BaseSettings):
     """docs/operations.md says what each one does."""
 
@@ -190,6 +206,7 @@ class Settings(BaseSettings):
     http_tls_key_file: FilePath | None = None
     trusted_proxies: str = "127.0.0.1"
     api_token: SecretStr | None = None
+    oidc: Oidc | None = None
 
     max_instance_mb: PositiveInt = 2048
     max_decoded_mb: PositiveInt = MAX_DECODED_BYTES >> 20
@@ -239,6 +256,8 @@ class Settings(BaseSettings):
             for peer in (*self.destinations, *self.sources):
                 if "site" not in peer.model_fields_set:
                     raise ValueError(f"{peer.name} needs a site, since other entries name one")
+        if self.oidc and not self.oidc.site_claim and len(self.named_sites()) > 1:
+            raise ValueError("oidc needs a site_claim, or everyone would see every site")
         if not self.dicom_tls_cert_file and (
             self.dicom_tls_key_file or self.dicom_tls_client_ca_file
         ):

@@ -1,4 +1,4 @@
-"""The pages, and signing in. A page is an empty frame that its script fills from the API."""
+"""The pages. Each is an empty frame that its script fills from the API."""
 
 import re
 from dataclasses import asdict
@@ -18,11 +18,10 @@ from lobewise.report.measurements import Burden, declared
 from lobewise.report.model import NOTICE
 from lobewise.report.segments import FLUID_SEGMENT, LESION_SEGMENTS, LOBE_SEGMENTS, Segment
 from lobewise.report.signs import CLINICAL, DECIDED_BY, SIGNS, Term
-from lobewise_gateway.auth import COOKIE, Anyone, Bearer, Caller, Visitor, recognise
+from lobewise_gateway.auth import COOKIE, Caller, recognise
 from lobewise_gateway.context import Context, Shared
 from lobewise_gateway.model_schemas import MAX_DAYS
 from lobewise_gateway.parameters import StudyUid
-from lobewise_gateway.problems import unauthorized
 from lobewise_services.access import sessions
 from lobewise_services.access.roles import Role
 from lobewise_services.review import worklist
@@ -65,7 +64,7 @@ VOCABULARY = {
 }
 
 
-def _session(request: Request, caller: Caller) -> dict[str, str]:
+def session_values(request: Request, caller: Caller) -> dict[str, str]:
     return {
         "person": repr((caller.name, caller.site, ",".join(sorted(caller.roles)))),
         "csrf": sessions.csrf_token(request.cookies[COOKIE]),
@@ -83,7 +82,8 @@ def render(request: Request, shared: Context, name: str, **values: object) -> Re
         return RedirectResponse(f"/sign-in?{urlencode({'next': request.url.path})}", 303)
     if caller.roles.isdisjoint({Role.OPERATOR, PAGE_ROLES[name]}):
         return RedirectResponse("/" if Role.READER in caller.roles else "/models", 303)
-    values |= {"page": name, "caller": caller, **_session(request, caller)}
+    values["oidc"] = shared.store.settings.oidc
+    values |= {"page": name, "caller": caller, **session_values(request, caller)}
     return templates.TemplateResponse(request, f"{name}.html", values)
 
 
@@ -109,39 +109,3 @@ def queue_page(request: Request, shared: Shared) -> Response:
 @router.get("/models")
 def models_page(request: Request, shared: Shared) -> Response:
     return render(request, shared, "models", usual_days=USUAL_DAYS, max_days=MAX_DAYS)
-
-
-@router.get("/sign-in")
-def sign_in_page(request: Request) -> Response:
-    values = {"page": "sign-in", "next": own_page(request.query_params.get("next", ""))}
-    return templates.TemplateResponse(request, "sign-in.html", values)
-
-
-@router.get("/session")
-def get_session(request: Request, shared: Shared) -> dict[str, str]:
-    """For a page whose session has ended: whose session the browser has now."""
-    if (caller := recognise(request, shared)) is None:
-        raise unauthorized()
-    return _session(request, caller)
-
-
-@router.post("/session")
-def sign_in(request: Request, shared: Shared, caller: Visitor, bearer: Bearer) -> Response:
-    """Trade a token for a cookie. It comes in a header, which a form on another site cannot set."""
-    if bearer is None:  # Or a session could renew itself for ever.
-        raise unauthorized()
-    response = Response(status_code=204)
-    # The browser's own word on the scheme holds behind a proxy that is not listed as trusted.
-    secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
-    secret = sessions.open_session(shared.store, caller.token_hash)
-    response.set_cookie(COOKIE, secret, secure=secure, httponly=True, samesite="lax")
-    shared.audit.changed(caller, "signed in", [(None, caller.site)])
-    return response
-
-
-@router.delete("/session")
-def sign_out(request: Request, shared: Shared, _: Anyone) -> Response:
-    sessions.close_session(shared.store, request.cookies.get(COOKIE, ""))
-    response = Response(status_code=204)
-    response.delete_cookie(COOKIE)
-    return response

@@ -60,7 +60,7 @@ def identify(session: Session, token_hash: str, admin_hash: str) -> Principal | 
 def create_token(store: Store, name: str, roles: Collection[Role], site: str | None = None) -> str:
     """The new secret. A name is free again once its token has been revoked."""
     name = name.strip()
-    _check_request(name, roles, site)
+    check_principal(name, roles, site)
     secret = new_secret()
     with store.write() as session:
         token = session.scalar(select(Token).filter_by(name=name).with_for_update())
@@ -90,7 +90,7 @@ def list_tokens(store: Store) -> list[Token]:
         return list(session.scalars(select(Token).order_by(Token.name)))
 
 
-def _check_request(name: str, roles: Collection[Role], site: str | None) -> None:
+def check_principal(name: str, roles: Collection[Role], site: str | None) -> None:
     plain = name.isprintable() and not set(name) & set(NOT_IN_NAMES)
     if not plain or not 0 < len(name.encode()) <= MAX_NAME_BYTES:
         raise DeclinedError(f"a name is 1 to {MAX_NAME_BYTES} bytes of text, without \\ or =")

@@ -532,6 +532,7 @@ class BrowserSession(Base):
 
     secret_hash: Mapped[str] = mapped_column(primary_key=True)
     token_hash: Mapped[str]
+    person: Mapped[dict[str, Any] | None]  # Name, roles and site, from the provider's claims.
     expires_at: Mapped[datetime]
 
 
