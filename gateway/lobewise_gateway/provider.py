@@ -3,7 +3,7 @@
 import ssl
 from typing import Any
 
-import httpx
+import httpx2
 from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.starlette_client import OAuth
 from joserfc.errors import JoseError
@@ -13,7 +13,7 @@ from lobewise.errors import DeclinedError
 from lobewise_services.settings import Oidc
 
 CALLBACK = "/sign-in/callback"
-FAULTS = (AuthlibBaseError, JoseError, httpx.HTTPError, KeyError, ValueError)
+FAULTS = (AuthlibBaseError, JoseError, httpx2.HTTPError, KeyError, ValueError)
 
 
 class Attempt(BaseModel):
@@ -67,6 +67,6 @@ class Provider:
 
 
 def _failure(error: Exception) -> DeclinedError:
-    if isinstance(error, httpx.HTTPError):
+    if isinstance(error, httpx2.HTTPError):
         return DeclinedError(f"the provider cannot be reached ({type(error).__name__})")
     return DeclinedError(f"the provider's answer was not accepted ({error})")

@@ -3,6 +3,7 @@
 import { action, get } from "./api.js";
 import { ask, byId, fill, h, toast } from "./dom.js";
 import { joined } from "./format.js";
+import { isLeaving } from "./session.js";
 import { FINDINGS, LOBES } from "./voxels.js";
 
 /** @typedef {import("./strokes.js").Stroke} Stroke */

@@ -124,7 +124,7 @@ def of_study(**options: Any) -> Mapped[int]:
 
 
 def _first_search_text(context: DefaultExecutionContext) -> str:
-    values = context.get_current_parameters()  # type: ignore[no-untyped-call]
+    values = context.get_current_parameters()
     return search_text(*map(values.get, SEARCHED))
 
 
