@@ -10,11 +10,12 @@ demo: .venv/ready
 test: lint programs reference
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
-lint: .venv/ready
+lint: .venv/ready node_modules/.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm run --silent lint
 
 bench: .venv/ready programs reference
 	set -e; for name in $(BENCHMARKS); do OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m benchmarks.$$name; done
@@ -22,6 +23,11 @@ bench: .venv/ready programs reference
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+node_modules/.ready: package.json package-lock.json
+	command -v npm >/dev/null || tests/install-programs.sh
+	npm ci --no-audit --no-fund
 	touch $@
 
 programs:

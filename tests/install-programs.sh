@@ -6,7 +6,7 @@ missing=
 # DCMTK is known by dsrdump, because pynetdicom installs a storescu of its own.
 for pair in dsrdump:dcmtk dciodvfy:dicom3tools redis-server:redis-server initdb:postgresql \
     Orthanc:orthanc chromium:chromium pdftotext:poppler-utils promtool:prometheus \
-    docker-compose:docker-compose openssl:openssl gcc:gcc; do
+    docker-compose:docker-compose openssl:openssl gcc:gcc npm:npm; do
     command -v "${pair%:*}" >/dev/null || missing="$missing ${pair#*:}"
 done
 [ -e /usr/share/orthanc/plugins/libOrthancDicomWeb.so ] || missing="$missing orthanc-dicomweb"

@@ -217,3 +217,10 @@ def test_each_bundle_opens_and_the_lesion_network_finds_the_lesions(release):
     ours = resample_mask(found.lesions, found.image.grid, chest.volume.grid) > 0
     true = chest.lesions > 0
     assert 2 * np.sum(ours & true) / (ours.sum() + true.sum()) > 0.7
+
+
+def test_a_stored_study_is_found_by_search(old):
+    name = old.reader.get(path(old.uid)).json()["patient_name"]
+    assert name
+    found = old.reader.get("/api/v1/studies", params={"search": name.swapcase()}).json()["items"]
+    assert old.uid in [each["study_instance_uid"] for each in found]

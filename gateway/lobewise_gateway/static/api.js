@@ -12,7 +12,11 @@ export class Problem extends Error {
   }
 }
 
-/** A body that is not a file goes as JSON. Anything but success or 304 throws a Problem. */
+/**
+ * A body that is not a file goes as JSON. Anything but success or 304 throws a Problem.
+ * @param {string} method @param {string} path
+ * @param {{body?: unknown, headers?: Record<string, string>}} [options]
+ */
 export async function call(method, path, { body, headers } = {}) {
   const type = body instanceof Blob ? "application/octet-stream" : "application/json";
   const send = (csrf) =>

@@ -93,8 +93,8 @@ export class Brush {
     const hu = [["brush-low", AIR_HU], ["brush-high", DENSEST_HU]].map(([id, end]) =>
       Math.max(AIR_HU, Math.min(DENSEST_HU, Math.round(Number(field(String(id)).value || end)))),
     );
-    if (!this.#ready) return toast("The brush waits until the study has been measured.");
-    if (hu[0] > hu[1]) return toast("The lowest HU lies above the highest.", "error");
+    if (!this.#ready) return void toast("The brush waits until the study has been measured.");
+    if (hu[0] > hu[1]) return void toast("The lowest HU lies above the highest.", "error");
     const [label, reach] = [field("brush-label").value, field("brush-reach").value];
     /** @type {Stroke} */
     const stroke = { tool: "brush", label, reach, hu, radius_mm: this.radiusMm, points_mm: [stack.toPoint(start)] };

@@ -26,7 +26,7 @@ export function choiceControl(field, edits, term) {
   return { element, show: (value) => (element.value = value ?? "") };
 }
 
-/** `read` turns text that is not blank into a `value` or a `fault`. */
+/** @param {(text: string) => {value?: unknown, fault?: string}} [read] Is given no blank text. */
 export function textControl(field, edits, tag, properties, read = (value) => ({ value })) {
   const element = h(tag, { "aria-label": field.label, autocomplete: "off", ...properties });
   let shown = null; // The stored value in the field; null while it holds an edit.

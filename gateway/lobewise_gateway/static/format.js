@@ -2,7 +2,9 @@
 
 import { h } from "./dom.js";
 
+/** @type {Intl.DateTimeFormatOptions} */
 const DAY = { day: "numeric", month: "short", year: "numeric" };
+/** @type {Intl.DateTimeFormatOptions} */
 const CLOCK = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
 
 export const isPending = (study) => ["receiving", "queued", "running"].includes(study.status);

@@ -132,7 +132,7 @@ const refresh = keepFresh(load, () => (busy ? 1000 : 15000));
 const dropPreview = takeOutcomes(address, refresh);
 
 byId("site").onchange = ({ target }) => {
-  site = target.value;
+  site = /** @type {HTMLSelectElement} */ (target).value;
   history.replaceState(null, "", `?${new URLSearchParams({ site })}`);
   dropPreview();
   refresh();

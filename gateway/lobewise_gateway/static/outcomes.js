@@ -11,7 +11,7 @@ const STATES = {
   unmatched: ["failed", "not matched"],
 };
 
-export const filledIn = (form) => Object.fromEntries([...new FormData(form)].filter(([, value]) => value.trim()));
+export const filledIn = (form) => Object.fromEntries([...new FormData(form)].filter(([, value]) => String(value).trim()));
 
 /** `address(path, parameters)` adds the site. Returns a way to drop a preview. */
 export function takeOutcomes(address, refresh) {
@@ -58,18 +58,19 @@ export function takeOutcomes(address, refresh) {
     );
   }
 
-  byId("choose").onclick = () => byId("table").click();
-  byId("table").onchange = async ({ target }) => {
-    const [chosen] = target.files;
+  const picker = /** @type {HTMLInputElement} */ (byId("table"));
+  byId("choose").onclick = () => picker.click();
+  picker.onchange = async () => {
+    const [chosen] = picker.files;
     if (!chosen) return;
     file = new Blob([await chosen.arrayBuffer()]); // What is recorded is what was previewed.
-    target.value = "";
+    picker.value = "";
     byId("file").textContent = `${chosen.name}: nothing is recorded yet`;
     byId("import").hidden = false;
     await preview();
     byId("import").scrollIntoView({ block: "nearest" });
   };
-  byId("options").onchange = ({ currentTarget: form }) => form.reportValidity() && preview();
+  byId("options").onchange = ({ currentTarget: form }) => /** @type {HTMLFormElement} */ (form).reportValidity() && preview();
   byId("options").onsubmit = (event) => event.preventDefault();
 
   byId("one").onsubmit = action(async (event) => {

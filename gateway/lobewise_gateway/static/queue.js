@@ -89,8 +89,8 @@ function destinations(all, said) {
 function stuck(all) {
   return table(
     ["Study", "Destination", "State", "Last error", ""],
-    all.map(({ delivery, ...study }) => [
-      link(study),
+    all.map(({ delivery, study_instance_uid, accession_number }) => [
+      link({ study_instance_uid, accession_number }),
       delivery.destination,
       pill(delivery.state),
       joined(delivery.error, `attempt ${delivery.attempts}`),

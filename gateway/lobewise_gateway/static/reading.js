@@ -58,7 +58,7 @@ function scaleControl([name, title, levels], edits) {
     show() {
       const edit = edits.all.get(name);
       const chosen = (edit ? edit.value : edits.stored(field)) ?? null;
-      levels.forEach(([level], index) => (buttons[index].ariaPressed = level === chosen));
+      for (const [index, [level]] of levels.entries()) buttons[index].ariaPressed = level === chosen;
       withdraw.hidden = chosen === null;
       fill(given, joined(levels.find(([level]) => level === chosen)?.[1], edit && "unsaved"));
     },
@@ -89,7 +89,7 @@ export class ReadingForm {
     this.signs = rows(signs, "signs");
     this.clinical = rows(VOCABULARY.clinical, "clinical");
     this.asked = new Map([...rows(signs, "signs", true), ...rows(VOCABULARY.clinical, "clinical", true)]);
-    const elements = (all, wanted = () => true) => [...all].map(([name, row]) => wanted(name) && row.element);
+    const elements = (all, wanted = (_name) => true) => [...all].map(([name, row]) => wanted(name) && row.element);
     this.scales = VOCABULARY.scales.map((scale) => scaleControl(scale, edits));
     const addFindings = () => {
       const text = [this.impression.input.value.trim(), page.now().wording.findings].filter(Boolean).join("\n");
@@ -114,7 +114,8 @@ export class ReadingForm {
       { list: "outcomes", maxlength: 100, placeholder: "Final diagnosis or test result" },
       h("datalist", { id: "outcomes" }, OUTCOMES.map((value) => h("option", { value }))),
     );
-    [this.inputs, this.left] = [h(""), h("span.chosen")];
+    this.inputs = h("");
+    this.left = h("span.chosen");
     this.published = fold(
       "published",
       ["Schuster's PCR models", this.left],

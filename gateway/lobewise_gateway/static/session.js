@@ -4,8 +4,8 @@ import { byId } from "./dom.js";
 import { wireTokenForm } from "./token-form.js";
 
 const PERSON = document.body.dataset.person;
-const lock = byId("session-ended");
-let csrf = document.querySelector("meta[name=csrf-token]").content;
+const lock = /** @type {HTMLDialogElement} */ (byId("session-ended"));
+let csrf = document.querySelector("meta[name=csrf-token]").getAttribute("content");
 let leaving = false;
 
 export const csrfToken = () => csrf;

@@ -15,7 +15,10 @@ function said(value) {
 export class Signing {
   /** `page` has `now()`, `hasStrokes()`, `sight()` and `verify(seen)`. */
   constructor(page, edits) {
-    Object.assign(this, { page, edits, refusal: null, busy: false });
+    this.page = page;
+    this.edits = edits;
+    this.refusal = null;
+    this.busy = false;
     this.only = h("button.primary", { id: "sign", title: "Key: Alt+S", onclick: () => this.sign(false) }, "Sign report");
     this.onward = h("button", { title: "Key: Alt+N", onclick: () => this.sign(true) }, "Sign and next");
     this.element = h(".signing", { hidden: true }, this.only, this.onward);
@@ -24,7 +27,7 @@ export class Signing {
     addEventListener("keydown", (event) => {
       const button = event.altKey && !event.ctrlKey && { KeyS: this.only, KeyN: this.onward }[event.code];
       // On a Mac these keys type letters.
-      const types = event.target.matches("input, textarea") && !/^[sn]$/i.test(event.key);
+      const types = document.activeElement.matches("input, textarea") && !/^[sn]$/i.test(event.key);
       if (!button || types || this.element.hidden || document.querySelector("dialog[open]")) return;
       event.preventDefault();
       button.focus();

@@ -184,7 +184,7 @@ function withoutReport() {
 }
 
 async function draw() {
-  const open = new Set([...document.querySelectorAll("details[open]")].map((part) => part.dataset.key));
+  const open = new Set([...document.querySelectorAll("details")].filter((part) => part.open).map((part) => part.dataset.key));
   if (!report) open.add("series").add("journal");
   const ready = Boolean(study && report);
   byId("workspace").hidden = !ready;

@@ -4,7 +4,8 @@ import { day, joined, moment, pill, statePills } from "./format.js";
 import { remember } from "./session.js";
 import { lastPlace, listStudies } from "./worklist-query.js";
 
-const form = byId("filters");
+const form = /** @type {HTMLFormElement} */ (byId("filters"));
+const search = form.querySelector("input");
 const place = lastPlace();
 for (const [name, value] of Object.entries(place.filters)) if (form.elements[name]) form.elements[name].value = value;
 
@@ -50,7 +51,7 @@ function burden({ lesion_percent: share, wording }) {
 async function load() {
   const chosen = filters();
   // A search looks everywhere. Otherwise fetched studies are left out: a back-fill would bury the day's work.
-  const scope = chosen.search ? { signed: "" } : { fetched: "false" };
+  const scope = chosen.search ? { signed: chosen.signed === "true" && "true" } : { fetched: "false" };
   const ticket = ++newest;
   const page = await listStudies({ ...chosen, ...scope, cursor: cursors.at(-1) });
   if (ticket !== newest) return;
@@ -88,11 +89,12 @@ byId("previous").onclick = () => turnTo(cursors.slice(0, -1));
 byId("next").onclick = () => next && turnTo([...cursors, next]);
 
 addEventListener("keydown", (event) => {
-  const inField = event.target.matches("input, select");
-  const fromSearch = event.target === form.elements.search && event.key === "ArrowDown";
+  const inField = document.activeElement.matches("input, select");
+  const fromSearch = event.target === search && event.key === "ArrowDown";
   if ((inField && !fromSearch) || event.altKey || event.ctrlKey || event.metaKey) return;
   const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-  const target = event.key === "/" ? form.elements.search : step && links()[links().indexOf(event.target) + step];
+  const here = links().findIndex((link) => link.matches(":focus"));
+  const target = event.key === "/" ? search : step && links()[here + step];
   if (!target) return;
   event.preventDefault();
   target.focus();
