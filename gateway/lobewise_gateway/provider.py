@@ -53,7 +53,7 @@ class Provider:
 
     async def finish(self, attempt: Attempt, code: str) -> dict[str, Any]:
         """The claims of an ID token that the provider signed, for this client and this attempt."""
-        expected = {
+        expected: dict[str, Any] = {
             "iss": {"essential": True, "values": [self.settings.issuer]},
             "aud": {"essential": True, "values": [self.settings.client_id]},
         }
@@ -61,9 +61,12 @@ class Provider:
             token = await self._client.fetch_access_token(
                 self._callback, code=code, code_verifier=attempt.code_verifier
             )
-            return dict(await self._client.parse_id_token(token, attempt.nonce, expected))
+            claims = await self._client.parse_id_token(token, attempt.nonce, expected)
         except FAULTS as error:
             raise _failure(error) from error
+        if claims is None:
+            raise DeclinedError("the provider gave no ID token")
+        return dict(claims)
 
 
 def _failure(error: Exception) -> DeclinedError:

@@ -34,11 +34,12 @@ export function refill(element, ...children) {
   if (!fresh.isEqualNode(element)) element.replaceChildren(...fresh.childNodes);
 }
 
+/** A column of buttons has "" for a heading, and is named for screen readers alone. */
 export function table(headings, rows) {
   const cell = (tag) => (content) => (content?.matches?.("td, th") ? content : h(tag, content));
   return h(
     "table",
-    h("thead", h("tr", headings.map(cell("th")))),
+    h("thead", h("tr", headings.map((heading) => heading || h("span.unseen", "Action")).map(cell("th")))),
     h("tbody", rows.map((row) => h("tr", row.map(cell("td"))))),
   );
 }

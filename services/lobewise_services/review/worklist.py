@@ -51,9 +51,10 @@ def list_studies(
             query = query.where(Study.status != Status.SKIPPED)
     if filters.date_from or filters.date_to:
         days = (filters.date_from or date.min, filters.date_to or date.max)
-        query = query.where(Study.study_date.between(*(str(d).replace("-", "") for d in days)))
-    leading = {Order.SEVERITY: [Study.lesion_percent], Order.URGENT: [Study.urgent]}
-    key = (*leading.get(order, []), Study.id)
+        first, final = (str(day).replace("-", "") for day in days)
+        query = query.where(Study.study_date.between(first, final))
+    leading = Study.urgent if order is Order.URGENT else Study.lesion_percent
+    key = (Study.id,) if order is Order.NEWEST else (leading, Study.id)
     if cursor is not None:
         last_id, _, figure = cursor.partition("_")
         last = (bool(float(figure)) if order is Order.URGENT else float(figure), int(last_id))
