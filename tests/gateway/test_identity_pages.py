@@ -2,11 +2,12 @@
 
 from playwright.sync_api import expect
 
-from tests.gateway.test_pages import browser, chest, refresh, visit
+from tests.gateway.test_pages import chest
 from tests.support import stores
 from tests.support.gateway import analysed, path, reported, series_of
+from tests.support.pages import refresh
 
-__all__ = ["browser", "chest", "visit"]
+__all__ = ["chest"]
 
 ANN = {"PatientID": "A1", "PatientName": "Ash^Ann", "PatientSex": "F"}
 BOB = {"PatientID": "B2", "PatientName": "<b>Birch^Bob", "PatientSex": "M"}

@@ -1,5 +1,7 @@
 """The report as plain text, to paste into a dictation system or a letter."""
 
+from collections.abc import Sequence
+
 from lobewise.diagnosis.revision import up_to_date
 from lobewise.diagnosis.trial import clinical_scores
 from lobewise.forms import wording
@@ -9,7 +11,7 @@ from lobewise.report.model import Report
 def render_text(report: Report) -> str:
     """Lines are not wrapped, since whatever they are pasted into will wrap them."""
     report = up_to_date(report)
-    sections = {
+    sections: dict[str, Sequence[str | None]] = {
         "CHEST CT": _heading(report),
         "IMPRESSION": wording.impression_lines(report),
         "FINDINGS": [report.findings_text, report.not_assessed, wording.clinical_words(report)],

@@ -120,7 +120,7 @@ def match_results(store: Store, site: str, results: Sequence[Result], days: int)
     with store.read() as session:
         studies = _Studies(session, site, days)
         matches = [_match(studies, result) for result in results]
-    by_study = defaultdict(dict[str, int])
+    by_study: defaultdict[int, dict[str, int]] = defaultdict(dict)
     for each in matches:
         if each.study:
             by_study[each.study.id].setdefault(outcome_key(each.result.outcome), each.result.row)

@@ -63,8 +63,9 @@ def compared(session: Session, study: Study, report: Report) -> Report:
 def quotes(version: ReportVersion, uid: str) -> bool:
     """Whether a version holds another study's figures, as its comparison or in its trend."""
     change = read_report(version).change if uid in version.body else None
-    quoted = (change, *change.earlier) if change else ()
-    return version.prior_uid == uid or any(each.study_instance_uid == uid for each in quoted)
+    quoted = [change.study_instance_uid] if change else []
+    quoted += [each.study_instance_uid for each in change.earlier] if change else []
+    return uid in (version.prior_uid, *quoted)
 
 
 def is_outdated(session: Session, study: Study) -> bool:
