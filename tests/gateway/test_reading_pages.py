@@ -173,3 +173,15 @@ def test_a_reader_works_through_the_list_on_a_tablet_and_by_keyboard(gateway, vi
     expect(page.locator("#banner")).to_contain_text("Urgent")
     report = stores.report_of(gateway.store, routine)
     assert (report.verification.name, report.impression) == ("admin", report.findings_text)
+
+
+def test_the_worklist_keeps_its_page(gateway, visit):
+    first, _ = (reported(gateway.store, PatientID=each) for each in "12")
+    page = visit("/")
+    page.route("**/studies?*", lambda asked: asked.continue_(url=f"{asked.request.url}&limit=1"))
+    page.get_by_role("button", name="Next").click()
+    link = page.locator(f"#studies a[href$='{first}']")
+    link.click()
+    page.get_by_role("link", name="Worklist").click()
+    expect(link).to_be_focused()
+    expect(page.get_by_role("button", name="Previous")).to_be_visible()

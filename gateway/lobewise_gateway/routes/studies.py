@@ -4,7 +4,7 @@ from datetime import date
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 from sqlalchemy import select
 from sqlalchemy.orm import defer
 
@@ -28,7 +28,11 @@ Search = Annotated[
 Cursor = Annotated[
     str | None, Query(pattern=worklist.CURSOR_PATTERN, description="The last page's `next`.")
 ]
-Day = Annotated[date | None, Query(description="Of the study, this day included.")]
+Day = Annotated[
+    date | None,
+    Query(description="Of the study, this day included."),
+    BeforeValidator(date.fromisoformat),  # Pydantic would read a number as seconds since 1970.
+]
 
 
 class ListedStudy(StudySummary):
