@@ -140,6 +140,7 @@ def test_each_alert_fires_on_its_fault_and_none_on_a_healthy_service(tmp_path):
         'lobewise_oldest_delivery_seconds{destination="pacs"}': ("20+0x40", "0+60x40"),
         'lobewise_deliveries{destination="pacs", state="failed"}': ("0+0x40", "1+0x40"),
         "lobewise_held_studies": ("0+0x40", "1+0x40"),
+        "lobewise_models_falling_short": ("0+0x40", "1+0x40"),
         "lobewise_disk_free_bytes": ("1e11+0x40", "1e8+0x40"),
         "lobewise_disk_reserve_bytes": ("1e9+0x40", "1e9+0x40"),
         'lobewise_http_requests_total{status="500", route="/"}': ("1+0x40", "0+60x40"),
