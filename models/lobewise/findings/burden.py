@@ -28,8 +28,8 @@ def severity_score(lesion_percent: float) -> int:
 def measure_burden(segmentation: Segmentation, involved: set[Lobe]) -> Burdens:
     """The burden of both lungs, of each lung and of each lobe.
 
-    Volumes count every voxel of the masks. A lobe that is not `involved` holds only specks, and
-    scores 0. Shares and densities of a lung that the scan holds only in part are withheld.
+    Volumes count every voxel of the masks. A lobe that is not `involved` holds only small foci,
+    and scores 0. Shares and densities of a lung that the scan holds only in part are withheld.
     """
     whole = segmentation.coverage is not Coverage.PARTIAL
     volumes_ml = _volumes_ml(segmentation)

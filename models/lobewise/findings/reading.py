@@ -9,7 +9,6 @@ from lobewise.findings import signs as rules
 from lobewise.findings.burden import measure_burden
 from lobewise.findings.depth import measure_depths
 from lobewise.findings.lesions import (
-    VISIBLE_ML,
     central_point,
     count_voxels,
     describe_lesion,
@@ -60,13 +59,13 @@ def read_findings(segmentation: Segmentation, source: Grid, slice_thickness_mm: 
     grid = segmentation.image.grid
     pieces = split_lesions(segmentation.lesions, grid)
     visible = np.zeros(grid.shape_zyx, bool)
-    lesions, involved = [], set()
+    lesions, lobes_ml = [], np.zeros((len(pieces), len(Lobe)))
     for number, piece in enumerate(pieces, 1):
         visible[piece.box] |= piece.inside
         counts = count_voxels(piece, segmentation)
         lesions.append(describe_lesion(number, piece, counts, segmentation))
-        lobes_ml = counts.sum(axis=1)[1:] * grid.voxel_ml
-        involved |= {lobe for lobe in Lobe if lobes_ml[lobe - 1] >= min(VISIBLE_ML, lobes_ml.max())}
+        lobes_ml[number - 1] = counts.sum(axis=1)[1:] * grid.voxel_ml
+    involved = rules.involved_lobes(lobes_ml, segmentation)
     lungs, lobes, left_lung, right_lung = measure_burden(segmentation, involved)
 
     inner = {kind: rules.inner_voxels(segmentation.lesions == kind.value) for kind in Lesion}
@@ -78,6 +77,9 @@ def read_findings(segmentation: Segmentation, source: Grid, slice_thickness_mm: 
         segmentation.lobes, depths
     )
     values["extent"] = rules.extent(lungs, any_visible=bool(lesions))
+    only_foci = bool(lesions) and not involved
+    if only_foci:  # They are too small to prove a sign, and too plain to rule it out.
+        values = {name: value for name, value in values.items() if value is False}
     values["severity_score"] = lungs.severity_score
     if pleura := measure_pleura(segmentation):
         values |= effusion_signs(pleura)
@@ -101,6 +103,8 @@ def read_findings(segmentation: Segmentation, source: Grid, slice_thickness_mm: 
     }
     for name, suggestion in suggestions.items():
         if suggestion is None or (partial and not suggestion.present):
+            continue
+        if only_foci and suggestion.present and name != "pneumothorax":
             continue
         signs[name], key_slice = _suggested(name, suggestion, grid, source)
         if key_slice and suggestion.present:

@@ -12,6 +12,7 @@ from lobewise.report.anatomy import LEFT_LOBES, RIGHT_LOBES, Lesion, Lobe
 from lobewise.report.measurements import Burden
 from lobewise.report.model import Lobes, SeparateLesion
 from lobewise.report.signs import Value
+from lobewise.segmentation.result import Segmentation
 from lobewise.volume.grid import Mask
 
 PERIPHERY_MM = 30  # Schuster 2021: within 3 cm of costal pleura.
@@ -20,6 +21,8 @@ PERIPHERAL_MIN_SHARE = 0.8
 CENTRAL_MAX_SHARE = 0.4
 BASAL_MIN_SHARE = 2 / 3
 EXTENT_PERCENT = (10, 25)
+# Healthy lungs hold scars and nodules up to this. The share is for a child's small lobes.
+INVOLVED_ML, INVOLVED_SHARE = 2.0, 0.01
 
 
 def inner_voxels(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -66,6 +69,17 @@ def pattern_signs(
 
 def _prevailing(ground_glass_ml: float, consolidation_ml: float) -> Lesion:
     return Lesion.GROUND_GLASS if ground_glass_ml >= consolidation_ml else Lesion.CONSOLIDATION
+
+
+def involved_lobes(lobes_ml: NDArray[np.float64], segmentation: Segmentation) -> set[Lobe]:
+    """`lobes_ml` has a row for each visible lesion, with its volume in each lobe."""
+    sampled = np.bincount(segmentation.lobes[::2, ::2, ::2].ravel(), minlength=len(Lobe) + 1)[1:]
+    volumes_ml = 8 * sampled * segmentation.image.grid.voxel_ml
+    least_ml = np.clip(INVOLVED_SHARE * volumes_ml, VISIBLE_ML, INVOLVED_ML)
+    held_ml = lobes_ml.sum(axis=0)
+    for lesion_ml in lobes_ml:  # A lesion across a fissure counts whole where most of it lies.
+        held_ml[lesion_ml.argmax()] = max(held_ml[lesion_ml.argmax()], lesion_ml.sum())
+    return {lobe for lobe in Lobe if held_ml[lobe - 1] >= least_ml[lobe - 1]}
 
 
 def location_signs(involved: set[Lobe], lobes: Lobes) -> dict[str, Value]:

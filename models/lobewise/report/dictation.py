@@ -91,6 +91,9 @@ def _parenchyma(report: Report) -> Iterator[str]:
         yield _sentence(f"{_side(report)}{listed(present)}{where}{mainly * mixed}")
     if absent:
         yield _sentence(f"no {listed(absent, 'or')}{where}")
+    if unknown and report.lesions and report.lungs.severity_score == 0 and not present:
+        yield f"Small foci only ({_figure(report.lungs, 'lesion_ml')}), which make no pattern."
+        return
     if unknown:
         yield _sentence(f"whether there is {listed(unknown, 'or')} is undetermined")
     if present or (report.lesions and unknown):

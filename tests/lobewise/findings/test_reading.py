@@ -68,10 +68,25 @@ def test_every_sign_is_in_the_vocabulary_and_only_three_are_suggested():
 def test_sides_and_lobes(count, bilateral, diffuse):
     chest = Chest()
     for centre in IN_EACH_LOBE[:count]:
-        chest.ball(centre, 6)
+        chest.ball(centre, 8)
     signs = values(chest)
     assert (signs["bilateral"], signs["diffuse"]) == (bilateral, diffuse)
     assert [signs[f"{lobe.key}_involved"] for lobe in Lobe] == [lobe <= count for lobe in Lobe]
+
+
+@pytest.mark.parametrize("radius_mm", [4.5, 5.5, 6.5, 7.5])
+def test_small_foci_involve_no_lobe_and_neither_prove_nor_rule_out_a_sign(radius_mm):
+    chest = Chest()
+    for centre in IN_EACH_LOBE[2:4]:
+        chest.ball(centre, min(radius_mm, 6.5))
+    findings = read(chest.ball(IN_EACH_LOBE[4], radius_mm))
+    assert (len(findings.lesions), findings.lungs.severity_score) == (3, 0)
+    assert not any(sign.value for sign in findings.signs.values())
+    assert "ground_glass" not in findings.signs
+
+    signs = values(chest.ball(IN_EACH_LOBE[0], 18))
+    assert (signs["ground_glass"], signs["bilateral"]) == (True, False)
+    assert [lobe for lobe in Lobe if signs[f"{lobe.key}_involved"]] == [Lobe.LEFT_UPPER]
 
 
 def test_a_lesion_that_grazes_a_fissure_does_not_involve_the_next_lobe():
@@ -197,7 +212,7 @@ def test_reticulation_is_a_mesh_and_not_noise(mesh, noise_hu, thickness_mm, expe
 @pytest.mark.parametrize(
     ("shape", "expected"),
     [
-        (lambda c: (abs(c.radius - 90) <= 1.5) & (c.y > 80) & (abs(c.z - 40) < 10), True),
+        (lambda c: (abs(c.radius - 90) <= 1.5) & (c.y > 80) & (abs(c.z - 40) < 16), True),
         (lambda c: (abs(c.radius - 90) <= 2) & (c.y > 80) & (abs(c.z - 40) < 2), False),
         (lambda c: (abs(c.y) <= 1) & (c.x > 40) & (abs(c.z - 40) < 10), False),
         (lambda c: (c.radius > 80) & (c.y > 60) & (abs(c.z - 40) < 10), False),
