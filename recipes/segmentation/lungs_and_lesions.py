@@ -11,17 +11,17 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
-from lobewise.segmentation.tasks import LEFT, LESIONS, LUNGS, RIGHT
+from lobewise.segmentation.tasks import FLUID, LEFT, LESIONS, LUNGS, RIGHT
 from lobewise.volume.grid import Grid, Mask, bounding_box
 from lobewise.volume.model import Volume
 from lobewise.volume.nifti import read_nifti
 from lobewise.volume.reading import read_volume
-from lobewise.volume.resample import resample_averaged
+from lobewise.volume.resample import resample_averaged, resample_mask
 from recipes.segmentation.folders import codes, write_index, write_scan
 from recipes.segmentation.rough_lungs import rough_lungs
 
-FOLDS = 3
 LESION, LUNG = codes(LESIONS), codes(LUNGS)
 EVERYWHERE = (-np.inf, np.inf)
 # Per series, the side and z range (mm) of tumours, scars and other real opacities, read by a model
@@ -35,8 +35,14 @@ OPACITIES: dict[str, list[tuple[int, tuple[float, float]]]] = {
     "lidc-0003": [(LEFT, (-215, -185)), (RIGHT, (-185, -85))],
     "lidc-0004": [(LEFT, (-260, -110)), (RIGHT, (-265, -180))],
     "lidc-0005": [],
-    "lidc-0314": [(RIGHT, (-530, -430))],
+    "lidc-0314": [(RIGHT, EVERYWHERE)],
     "lung1-002": [(RIGHT, (-90, 105))],
+    "lung1-005": [(RIGHT, (-70, np.inf))],
+    "lung1-013": [(LEFT, (-530, np.inf))],
+    "lung1-016": [(LEFT, (-np.inf, 0)), (RIGHT, (-np.inf, 25))],
+    "lung1-018": [(RIGHT, (-80, -10))],
+    "lung1-024": [(LEFT, (-np.inf, -40)), (RIGHT, (-25, 25))],
+    "lung1-028": [(RIGHT, (-np.inf, -115)), (RIGHT, (-30, 35))],
     "lungdx-a0001": [(LEFT, (-250, -160))],
     "lungfcp-0001": [(LEFT, (25, 75)), (RIGHT, (45, 75))],
     "pancreas-cb-001": [],
@@ -46,12 +52,20 @@ OPACITIES: dict[str, list[tuple[int, tuple[float, float]]]] = {
     "rider-1225316081": [(LEFT, (-150, -95))],
     "wb-tcga-thca": [(RIGHT, (-970, -925))],
 }
+# In these the opacities are large and reach the wall, so that no threshold finds the lung's border.
+MASSES = ("4dlung", "interobs", "lidc-0314", "lung1", "lungdx", "ricord1a")
 WITHOUT_LUNGS = ("head-tilt-ge", "phantom-tilt-philips")
-# Scans that a network is only scored on, by the start of their names.
+# Scans that a network is only scored on. lidc-0314 has a large effusion, and no mask of it.
 UNSEEN = {
-    "lungs": ("coronacases", "4dlung", "cptac", "lidc-0003", "lidc-0005", "radiogen", "rider"),
-    "lesions": ("abdomen", "lidc-0004", "lidc-0314", "lungfcp", "ricord1a"),
+    "lungs": ("lidc-0314", "ricord1a-361-thin"),
+    "lesions": ("abdomen-crlm", "lidc-0004", "lidc-0314", "lungfcp-0001", "ricord1a-361-thin"),
 }
+# The first stage leaves out these patients and a third of the single slices', to be scored on them.
+FOLD_0 = (
+    *("cc1", "cc6", "cc9", "rp4", "rp29", "rp36", "lung1-016", "lung1-024"),
+    *("cptac-lscc-00247", "lidc-0002", "lidc-0005", "radiogen-r01-001"),
+)
+AIRY_HU = -400  # Beside the lungs, anything denser is their wall.
 LUNG_WIDTH_MM = 279  # the mean of the 357 lobe maps, for pictures that give no spacing
 
 
@@ -64,7 +78,8 @@ class Scan:
     volume: Volume
     lungs: Mask | None
     lesions: Mask | None
-    lesion_weight: float = 1.0
+    lung_weight: float
+    lesion_weight: float
 
 
 def labelled_volumes(folder: Path) -> Iterator[Scan]:
@@ -84,10 +99,12 @@ def labelled_volumes(folder: Path) -> Iterator[Scan]:
             ],
         )
         inside = (lung == 1) | (lesion > 0) | (unlabelled & rough.lung)
-        doubt = unlabelled & (rough.distance_mm < 5)
-        lungs = np.select([inside, doubt], [rough.side, LUNG["unlabelled"]])
+        doubt = unlabelled & (rough.distance_mm < 3) & (hu < AIRY_HU)
+        lungs = np.select([inside, doubt], [rough.side, LUNG["lung or background"]])
         weight = (1.5 if (lesion > 0).sum() > 10_000 else 0.5) if classed else 3.0
-        yield Scan(row["case"], row["patient"], volume, lungs, lesions, weight)
+        yield Scan(
+            row["case"], row["patient"], volume, lungs, lesions, 0.4 if classed else 0.8, weight
+        )
 
 
 def labelled_slices(folder: Path) -> Iterator[Scan]:
@@ -114,7 +131,7 @@ def labelled_slices(folder: Path) -> Iterator[Scan]:
                 for k in ("ground glass", "consolidation", "pleural effusion", "clear lung")
             ],
         )
-        yield Scan(f"slice_{name}", row["patient"], volume, None, lesions, 0.15)
+        yield Scan(f"slice_{name}", row["patient"], volume, None, lesions, 0, 0.15)
 
 
 def unlabelled_series(folder: Path) -> Iterator[Scan]:
@@ -124,7 +141,7 @@ def unlabelled_series(folder: Path) -> Iterator[Scan]:
         grid = Grid.from_bounds(*scan.grid.bounds_mm(), spacing)
         volume = Volume(resample_averaged(scan.hu, scan.grid, grid), grid)
         if name in WITHOUT_LUNGS:
-            yield Scan(name, name, volume, np.zeros(grid.shape_zyx, np.uint8), None)
+            yield Scan(name, name, volume, np.zeros(grid.shape_zyx, np.uint8), None, 0.2, 0)
             continue
         rough = rough_lungs(volume)
         z_mm = grid.affine[2, 3] + spacing[2] * np.arange(grid.shape_zyx[0])[:, None, None]
@@ -136,8 +153,18 @@ def unlabelled_series(folder: Path) -> Iterator[Scan]:
             [rough.lung & opaque, opaque, rough.lung, rim],
             [LESION[k] for k in ("lung", "unlabelled", "clear lung", "not lesion")],
         )
-        lungs = np.select([rough.lung, opaque | rim], [rough.side, LUNG["unlabelled"]])
-        yield Scan(name, name, volume, lungs, lesions, 0.9)
+        fat = ndimage.binary_opening((volume.hu > -200) & (volume.hu < -45), np.ones((1, 3, 3)))
+        mass = opaque & ~fat & (volume.hu < 250) & name.startswith(MASSES)
+        doubt = mass | rough.nodules | (rim & (volume.hu < AIRY_HU))
+        lungs = np.select([rough.lung, doubt], [rough.side, LUNG["lung or background"]])
+        if not (effusion := folder / f"{name}_effusion.nii.gz").exists():
+            yield Scan(name, name, volume, lungs, lesions, 1, 0.9)
+            continue
+        fluid = resample_mask(*read_nifti(effusion), grid) > 0
+        lungs[fluid] = FLUID + rough.side[fluid]
+        lesions[rough.lung] = LESION["lung"]  # These lungs are nowhere surely clear.
+        lesions[fluid] = LESION["pleural effusion"]
+        yield Scan(name, name, volume, lungs, lesions, 1.3, 0.35)
 
 
 def main(data: Path, series: Path, out: Path) -> None:
@@ -149,12 +176,10 @@ def main(data: Path, series: Path, out: Path) -> None:
         unlabelled_series(series),
     ):
         for scan in source:
-            about = {
-                "patient": scan.patient,
-                "fold": folds.setdefault(scan.patient, len(folds) % FOLDS),
-            }
+            dealt = len(folds) % 3 if scan.lungs is None else 1 + len(folds) % 2
+            fold = folds.setdefault(scan.patient, 0 if scan.patient in FOLD_0 else dealt)
             for task, labels, weight in (
-                (LUNGS, scan.lungs, 1),
+                (LUNGS, scan.lungs, scan.lung_weight),
                 (LESIONS, scan.lesions, scan.lesion_weight),
             ):
                 if labels is not None:
@@ -164,8 +189,9 @@ def main(data: Path, series: Path, out: Path) -> None:
                             scan.name,
                             scan.volume,
                             labels.astype(np.uint8),
-                            weight=0 if scan.name.startswith(UNSEEN[task.name]) else weight,
-                            **about,
+                            weight=0 if scan.name in UNSEEN[task.name] else weight,
+                            patient=scan.patient,
+                            fold=fold,
                         )
                     )
     for task in (LUNGS, LESIONS):

@@ -48,10 +48,11 @@ def rough_lungs(volume: Volume, lesions: Mask | None = None) -> RoughLungs:
     closed = ndimage.binary_closing(lung, FULL) | lung
     holes = np.stack([ndimage.binary_fill_holes(plane) for plane in closed])
     dense = ndimage.binary_opening((hu > -650) & holes, FULL)
-    # The trachea's wall is too thin to hold the lung back, so the air around it stays in doubt.
+    # The trachea's wall is too thin to hold the lung back, so it is taken out slice by slice.
     (_, y, left_x), (_, _, right_x) = np.nonzero(core == LEFT), np.nonzero(core == RIGHT)
     middle_x = round((np.percentile(left_x, 2) + np.percentile(right_x, 98)) / 2)
-    closed[:, round(y.mean()) - 20 : round(y.mean()) + 12, middle_x - 13 : middle_x + 12] = False
+    central = np.s_[:, round(y.mean()) - 20 : round(y.mean()) + 12, middle_x - 13 : middle_x + 12]
+    closed[central] &= ~_airways(hu[central])
     nearest = ndimage.distance_transform_edt(core == 0, return_distances=False, return_indices=True)
     distance = ndimage.distance_transform_edt(~(opens | holes), WORK_MM).astype(np.float32)
 
@@ -65,6 +66,16 @@ def rough_lungs(volume: Volume, lesions: Mask | None = None) -> RoughLungs:
         distance_mm=resample_linear(distance, grid, volume.grid, fill=1000),
         nodules=fine(ndimage.binary_dilation(dense, iterations=2)) > 0,
     )
+
+
+def _airways(central_hu: NDArray[np.float32]) -> Flags:
+    """Air that, within its slice, does not reach out of the middle of the chest."""
+    in_plane = np.zeros((3, 3, 3), bool)
+    in_plane[1] = ndimage.generate_binary_structure(2, 1)
+    pieces, _ = ndimage.label(central_hu < -780, in_plane)
+    rim = np.concatenate([pieces[:, [0, -1]].ravel(), pieces[..., [0, -1]].ravel(), [0]])
+    wide = ndimage.binary_opening(~np.isin(pieces, rim) & (central_hu < -850), np.ones((1, 2, 2)))
+    return ndimage.binary_dilation(wide, FULL)
 
 
 def _body(tissue: Flags) -> Flags:

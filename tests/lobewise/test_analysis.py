@@ -26,7 +26,10 @@ from tests.support.chests import Chest
 from tests.support.environment import DATA, needs_data
 
 SPACING_MM = (1.4, 1.3, 2.0)
-ALWAYS = {"report.json", "report.pdf", "features.csv", "lobes.nii.gz", "lesions.nii.gz"}
+ALWAYS = {
+    *("report.json", "report.pdf", "report.txt", "features.csv"),
+    *("lobes.nii.gz", "lesions.nii.gz", "pleura.nii.gz"),
+}
 NEED_A_LESION = ("combined", "signs_only", "radiomics_only", "texture_forest")
 
 
@@ -249,8 +252,8 @@ def test_real_objects_that_are_no_chest_ct_are_declined(name, models):
 def test_a_real_covid_chest(models, tmp_path):
     analysis = analyze(DATA / "dicom" / "covid-chest", models)
     report = analysis.report
-    assert 2000 < report.lungs.volume_ml < 7000
-    assert 5 < report.lungs.lesion_percent < 40
+    assert 2900 < report.lungs.volume_ml < 3200
+    assert 11 < report.lungs.lesion_percent < 14
     assert all(burden.volume_ml > 150 for _, burden in report.lobes.items())
     assert report.signs["ground_glass"].value is report.signs["bilateral"].value is True
     assert all(score.estimate is not None for _, score in report.scores.items())

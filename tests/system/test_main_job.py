@@ -109,7 +109,9 @@ def test_a_readers_mask_is_measured_and_outlasts_late_slices(service, tmp_path):
     slices = chest(burden=0)
     uid = slices[0].StudyInstanceUID
     send(service.dicom_port, slices[2:])
-    assert not service.report(uid)["provenance"]["mask_corrected"]
+    clear = service.report(uid)
+    assert not clear["provenance"]["mask_corrected"]
+    assert clear["lungs"]["lesion_percent"] < 1
 
     truth = phantom(burden=0)
     drawn = (truth.lobes == 4).astype(np.uint8) * 2

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,13 @@ import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
+from torch import Tensor
 
 from lobewise.errors import DeclinedError
 from lobewise.segmentation.dense_vnet import DenseVNet
-from lobewise.segmentation.tasks import Task
+from lobewise.segmentation.tasks import LUNGS, Task
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 WEIGHTS = Path("models/model.safetensors")
 METADATA = Path("configs/metadata.json")
 INFERENCE = Path("configs/inference.json")
@@ -63,14 +65,20 @@ def read_bundle(folder: Path, task: Task) -> DenseVNet:
     try:
         metadata = json.loads((folder / METADATA).read_bytes())
         found = (metadata["task"], metadata["lobewise_format"])
-        if found != (task.name, FORMAT_VERSION):
+        if found not in ((task.name, 1), (task.name, FORMAT_VERSION)):
             raise ValueError(f"it is for {found[0]} in format {found[1]}")
-        network.load_state_dict(load_file(folder / WEIGHTS))
+        weights = load_file(folder / WEIGHTS)
+        network.load_state_dict(_widened(weights) if found == (LUNGS.name, 1) else weights)
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
         raise DeclinedError(
-            f"{folder} is not a format {FORMAT_VERSION} bundle of the {task.name} network: {error}"
+            f"{folder} is not a usable bundle of the {task.name} network: {error}"
         ) from error
     return network
+
+
+def finds_pleura(folder: Path) -> bool:
+    """Whether this lung network was taught fluid and free air."""
+    return bool(json.loads((folder / METADATA).read_bytes())["lobewise_format"] > 1)
 
 
 def read_version(folder: Path) -> str:
@@ -82,6 +90,18 @@ def read_origin(folder: Path) -> dict[str, Any]:
     """Which weights these are, and how they were trained."""
     training = json.loads((folder / METADATA).read_bytes()).get("training")
     return {"version": read_version(folder), "training": training}
+
+
+def _widened(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Format 1's lung network in today's shape. It ignores the third window and finds only lung."""
+    stem, head, bias = (weights[name] for name in ("stem.conv.weight", "head.weight", "head.bias"))
+    cell = prod(LUNGS.stride_zyx)
+    added = len(LUNGS.classes) - len(bias) // cell
+    return weights | {
+        "stem.conv.weight": torch.cat([stem, torch.zeros_like(stem[:, :1])], dim=1),
+        "head.weight": torch.cat([head, *[head[:cell]] * added]),
+        "head.bias": torch.cat([bias, *[bias[:cell] - 12] * added]),
+    }
 
 
 def _arguments(task: Task) -> dict[str, Any]:

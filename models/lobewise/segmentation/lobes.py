@@ -1,5 +1,7 @@
 """From the lobe network's logits to lobes."""
 
+from collections.abc import Collection
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,19 +15,20 @@ SURE = 0.9
 
 
 def read_lobes(
-    logits: Tensor, nearest_side: Mask, sides: Mask, whole: bool
+    logits: Tensor, nearest_side: Mask, sides: Mask, plain: Collection[int]
 ) -> tuple[Mask, dict[Lobe, float]]:
     """Every voxel's likeliest lobe on its own side, lung or not, and how certain each lobe is.
 
-    Certainty is a lobe's mean chance where it is the likeliest. In `whole` lungs a lobe exists only
-    if the network is sure of enough of it: in place of a resected lobe it makes a hesitant guess.
+    Certainty is a lobe's mean chance where it is the likeliest. On a side in `plain` view, a
+    lobe exists only if the network is sure of enough of it: in place of a resected lobe it makes a
+    hesitant guess.
     """
     sample, sampled_sides = logits[:, ::3, ::3, ::3].float().cpu(), sides[::3, ::3, ::3]
     labels = []
     certainty: dict[Lobe, float] = {}
     for each, members in ((LEFT, LEFT_LOBES), (RIGHT, RIGHT_LOBES)):
         inside = sample[:, torch.from_numpy(sampled_sides == each)]
-        found = _existing(inside, list(members)) if whole else list(members)
+        found = _existing(inside, list(members)) if each in plain else list(members)
         chance, best = inside[found].softmax(0).max(0)
         certainty |= {found[n]: chance[best == n].mean().item() for n in best.unique().tolist()}
         labels.append(np.array(found, np.uint8)[logits[found].max(0).indices.byte().cpu().numpy()])

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from lobewise.errors import DeclinedError
-from lobewise.segmentation.bundle import read_bundle, read_version
+from lobewise.segmentation.bundle import finds_pleura, read_bundle, read_version
 from lobewise.segmentation.dense_vnet import DenseVNet
 from lobewise.segmentation.tasks import TASKS
 
@@ -25,6 +25,7 @@ class Networks:
     lobes: DenseVNet
     device: str
     versions: dict[str, str]
+    finds_pleura: bool
 
     def batch(self, array: NDArray[np.generic]) -> Tensor:
         """A [z, y, x] array as a batch of one, on the networks' device."""
@@ -58,11 +59,13 @@ def load_networks(folder: Path | None = None, device: str | None = None) -> Netw
         raise DeclinedError(f"{folder} holds no folder named {', '.join(TASKS)}")
     target = choose_device(device)
     loaded, versions = {}, {}
+    bundles = {name: SHIPPED / name for name in TASKS} | own
     for name, task in TASKS.items():
-        bundle = own.get(name, SHIPPED / name)
+        bundle = bundles[name]
         loaded[name] = read_bundle(bundle, task).for_inference().to(target, fast_dtype(target))
         versions[name] = read_version(bundle)
-    return Networks(**loaded, device=str(target), versions=versions)
+    pleura = finds_pleura(bundles["lungs"])
+    return Networks(**loaded, device=str(target), versions=versions, finds_pleura=pleura)
 
 
 @torch.inference_mode()

@@ -1,5 +1,7 @@
 """Tidy predicted labels by their connected pieces."""
 
+from collections.abc import Collection
+
 import numpy as np
 from scipy import ndimage
 
@@ -8,7 +10,6 @@ from lobewise.segmentation.tasks import LEFT, RIGHT
 from lobewise.volume.grid import Grid, Mask, bounding_box
 
 MIN_LUNG_ML = 30  # below a newborn's lung
-MAX_LUNG_HEIGHT_MM = 420  # the tallest of 357 pairs of lungs measured 328
 MIN_SHARE_OF_LARGEST = 0.1
 # Of its lung. In 357 lobe maps, only two upper or lower lobes held under 5%.
 MIN_LOBE_SHARE = {lobe: 0.02 if lobe is Lobe.RIGHT_MIDDLE else 0.04 for lobe in Lobe}
@@ -16,14 +17,14 @@ MIN_LOBE_SHARE = {lobe: 0.02 if lobe is Lobe.RIGHT_MIDDLE else 0.04 for lobe in 
 
 def keep_lungs(sides: Mask, grid: Grid) -> Mask:
     """Drop what a network sees in bowel gas, sinuses or padding: small pieces, and distant ones."""
-    height = min(round(MAX_LUNG_HEIGHT_MM / grid.spacing_xyz_mm[2]), len(sides))
-    start = np.convolve(np.count_nonzero(sides, axis=(1, 2)), np.ones(height), "valid").argmax()
-    z = np.arange(len(sides))[:, None, None]
-    sides = sides * ((z >= start) & (z < start + height))
     pieces, _ = ndimage.label(sides)
     size_ml = np.bincount(pieces.ravel()) * grid.voxel_ml
     size_ml[0] = 0
     kept = size_ml >= max(MIN_LUNG_ML, MIN_SHARE_OF_LARGEST * size_ml.max())
+    levels = [box[0] for box in ndimage.find_objects(pieces)]
+    for number in np.flatnonzero(kept):  # Lungs lie side by side.
+        own, largest = levels[number - 1], levels[size_ml.argmax() - 1]
+        kept[number] = largest.start <= (own.start + own.stop) / 2 <= largest.stop
     sides = sides * kept[pieces]
     # With one lung gone, the other bulges across the midline. That bulge is no second lung.
     counts = np.bincount(sides.ravel(), minlength=3)
@@ -33,13 +34,14 @@ def keep_lungs(sides: Mask, grid: Grid) -> Mask:
     return sides
 
 
-def join_lobes(lobes: Mask, whole: bool) -> None:
+def join_lobes(lobes: Mask, plain: Collection[int]) -> None:
     """Make each lobe one piece, in place. A stray piece goes to the lobe that it touches most.
 
-    An island is dropped. If the lungs are not `whole`, the scan's edge may have parted a lobe or
-    left only its tip, so large pieces and small lobes stay.
+    An island is dropped. On a side that is not in `plain` view, the scan's edge or fluid may have
+    parted a lobe or left only its tip, so large pieces and small lobes stay.
     """
-    for members in (LEFT_LOBES, RIGHT_LOBES):
+    for side, members in ((LEFT, LEFT_LOBES), (RIGHT, RIGHT_LOBES)):
+        whole = side in plain
         sizes = {lobe: np.count_nonzero(lobes == lobe.value) for lobe in members}
         kept = np.zeros(lobes.shape, bool)
         strays = []

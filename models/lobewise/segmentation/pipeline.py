@@ -1,5 +1,7 @@
 """Lungs, lesions and lobes of one scan."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -7,68 +9,71 @@ from scipy import ndimage
 from torch import Tensor
 
 from lobewise.errors import DeclinedError
-from lobewise.report.anatomy import Lesion, Lobe
+from lobewise.report.anatomy import Lesion, Lobe, Pleura
 from lobewise.segmentation import tasks
-from lobewise.segmentation.checks import check_anatomy, check_coverage
+from lobewise.segmentation.cavities import Cavities, Field, find_cavities
+from lobewise.segmentation.checks import check_anatomy
+from lobewise.segmentation.coverage import Flags
 from lobewise.segmentation.lobes import read_lobes
 from lobewise.segmentation.networks import Networks, predict
-from lobewise.segmentation.pieces import join_lobes, keep_lungs
+from lobewise.segmentation.pieces import join_lobes
 from lobewise.segmentation.result import Coverage, Segmentation
-from lobewise.segmentation.tasks import LEFT, LESIONS, LOBES, LUNGS, RIGHT
+from lobewise.segmentation.specks import drop_specks
+from lobewise.segmentation.tasks import LEFT, LESIONS, LOBES, RIGHT
 from lobewise.volume.field import FieldOfView
-from lobewise.volume.grid import Grid, Mask, bounding_box
+from lobewise.volume.grid import Grid, Mask
 from lobewise.volume.model import Volume
 from lobewise.volume.resample import resample_averaged, resample_linear, resample_mask
 
-Field = NDArray[np.float32]
-
-MARGIN_MM = 18
 BEYOND_CUT_MM = 36  # the lobe network knows a cut lung by the empty space beyond it
 # The lesion network places the pleura more exactly, but only the lung network sees the whole body.
 COARSE_WEIGHT = 0.35
 REACH_VOXELS = 4  # how far beyond the coarse lungs the lesion network may find lung
+OBSCURED_SHARE = 0.1  # of a cavity; a middle lobe fills a little more
+HALF_AIR_HU = -450
+MIN_PLEURA_ML = 5  # on one side; less has spilled over from the other
 
 
 @torch.inference_mode()
 def segment(volume: Volume, networks: Networks) -> Segmentation:
-    """Find the lungs in the whole scan, then their lesions and lobes in the chest alone."""
-    body = Grid.from_bounds(*volume.grid.bounds_mm(), LUNGS.spacing_xyz_mm)
+    """Find the pleural cavities in the whole scan, then lesions and lobes in the chest alone."""
     field = FieldOfView.from_volume(volume)
-    sides, coarse_lung = _find_lungs(volume, body, field, networks)
-    coverage, warnings = check_coverage(sides, body, volume.grid, field)
-
-    box = bounding_box(sides, margin=round(MARGIN_MM / LUNGS.spacing_xyz_mm[0]))
-    coarse, sides, coarse_lung = body.crop(box), sides[box], coarse_lung[box]
-    distance, nearest = ndimage.distance_transform_edt(sides == 0, return_indices=True)
-    nearest_side = sides[tuple(nearest)]
-    whole = coverage is not Coverage.PARTIAL
+    cavities = find_cavities(volume, field, networks)
+    coarse, whole = cavities.grid, cavities.coverage is not Coverage.PARTIAL
+    distance, nearest = ndimage.distance_transform_edt(cavities.sides == 0, return_indices=True)
+    nearest_side = cavities.sides[tuple(nearest)]
+    obscured = [side for side in (LEFT, RIGHT) if cavities.obscured_share(side) >= OBSCURED_SHARE]
+    plain = [side for side in (LEFT, RIGHT) if whole and side not in obscured]
     low, high = coarse.bounds_mm()
     chest, fine = (Grid.from_bounds(low, high, mm) for mm in (1.0, LESIONS.spacing_xyz_mm))
     beyond = np.array([0, 0, 0 if whole else BEYOND_CUT_MM])
     medium = Grid.from_bounds(low - beyond, high + beyond, LOBES.spacing_xyz_mm)
 
-    hu = networks.batch(resample_averaged(volume.hu, volume.grid, fine))
-    _blur(hu, 2, _missing_blur(volume.grid, fine))
-    lung, lesion, kind = (a[0] for a in read_lesions(predict(networks.lesions, tasks.windows(hu))))
-    lung += COARSE_WEIGHT * (resample_linear(coarse_lung, coarse, fine, fill=0) - lung)
-    lung *= resample_mask((distance <= REACH_VOXELS).view(np.uint8), coarse, fine) & field.covers(
-        fine
-    )
+    lung, lesion, kind = _find_lesions(volume, fine, cavities, networks)
+    lung *= resample_mask((distance <= REACH_VOXELS).view(np.uint8), coarse, fine)
+    lung *= field.covers(fine)
+    drop_specks(lesion, lung, fine)
 
     side = resample_mask(nearest_side, coarse, medium)
     nearest_lobe, certainty = _find_lobes(
-        volume, medium, side, _likely(lung, fine, medium), whole, networks
+        volume, medium, side, _likely(lung, fine, medium), plain, networks
     )
-    lobes = resample_mask(nearest_lobe, medium, chest) * _likely(lung, fine, chest)
-    join_lobes(lobes, whole)
+    image = Volume(resample_linear(volume.hu, volume.grid, chest), chest)
+    in_lung = _likely(lung, fine, chest)
+    lobes = resample_mask(nearest_lobe, medium, chest) * in_lung
+    join_lobes(lobes, plain)
     if not lobes.any():
         raise DeclinedError("no lungs were found in the scan")
-    if whole:
-        warnings += check_anatomy(lobes, chest, certainty)
+    warnings = cavities.warnings + (
+        check_anatomy(lobes, chest, certainty, obscured) if whole else []
+    )
 
     lesions = resample_mask(kind, fine, chest) * (_likely(lesion, fine, chest) & (lobes > 0))
-    image = Volume(resample_linear(volume.hu, volume.grid, chest), chest)
-    return Segmentation(image, lobes, lesions, coverage, tuple(warnings))
+    found = Segmentation(image, lobes, lesions, cavities.coverage, tuple(warnings))
+    if not networks.finds_pleura:
+        return found
+    left = resample_mask(nearest_side, coarse, chest) == LEFT
+    return replace(found, pleura=_pleura(cavities, image, in_lung, left), pleura_left=left)
 
 
 def read_lesions(logits: Tensor) -> tuple[Field, Field, Mask]:
@@ -85,27 +90,59 @@ def read_lesions(logits: Tensor) -> tuple[Field, Field, Mask]:
     )
 
 
-def _find_lungs(
-    volume: Volume, grid: Grid, field: FieldOfView, networks: Networks
-) -> tuple[Mask, Field]:
-    hu = networks.batch(resample_averaged(volume.hu, volume.grid, grid))
-    chance = predict(networks.lungs, tasks.windows(hu))[0].float().softmax(0).cpu().numpy()
-    lung = 1 - chance[0]
-    side = np.where(chance[LEFT] > chance[RIGHT], np.uint8(LEFT), np.uint8(RIGHT))
-    # Where the field cuts the chest wall away, the padding beyond it passes for lung.
-    sides = keep_lungs(side * (lung > 0.5) * field.covers(grid), grid)
-    if not sides.any():
-        raise DeclinedError("no lungs were found in the scan")
-    return sides, lung
+def _find_lesions(
+    volume: Volume, grid: Grid, cavities: Cavities, networks: Networks
+) -> tuple[Field, Field, Mask]:
+    """As `read_lesions`, but where there is no aerated lung to go by, the cavities decide."""
+
+    def fine(chance: NDArray[np.generic]) -> Field:
+        return resample_linear(chance.astype(np.float32), cavities.grid, grid, fill=0)
+
+    hu = resample_averaged(volume.hu, volume.grid, grid)
+    batch = networks.batch(hu)
+    _blur(batch, 2, _missing_blur(volume.grid, grid))
+    lung, lesion, kind = (
+        a[0] for a in read_lesions(predict(networks.lesions, tasks.windows(batch)))
+    )
+    coarse_lung = fine(cavities.lung)
+    lung += COARSE_WEIGHT * (coarse_lung - lung)
+    if cavities.airless.any():
+        airless = fine(cavities.airless)
+        dense = ((airless > 0) & (hu > HALF_AIR_HU)) | (airless > 0.9)
+        lung[dense] = np.maximum(lung[dense], coarse_lung[dense])
+        lesion[dense], kind[dense] = 1, Lesion.CONSOLIDATION
+    if cavities.fluid.any():
+        lung *= 1 - fine(cavities.fluid) * (hu > HALF_AIR_HU)
+    if cavities.air.any():
+        lung *= 1 - fine(ndimage.maximum_filter(cavities.air, 3) * (cavities.lung < 0.5))
+    return lung, lesion, kind
+
+
+def _pleura(cavities: Cavities, image: Volume, lung: Flags, left: Flags) -> Mask:
+    """The coarse fluid and air, with the borders that the image and the lungs give them."""
+    pleura = np.zeros(lung.shape, np.uint8)
+    for label, chance in ((Pleura.FLUID, cavities.fluid), (Pleura.AIR, cavities.air)):
+        if chance.any():
+            fits = (image.hu > HALF_AIR_HU) == (label is Pleura.FLUID)
+            found = _likely(chance, cavities.grid, image.grid) & fits & ~lung
+            for part in (found & left, found & ~left):
+                if np.count_nonzero(part) * image.grid.voxel_ml >= MIN_PLEURA_ML:
+                    pleura[part] = label
+    return pleura
 
 
 def _find_lobes(
-    volume: Volume, grid: Grid, side: Mask, lung: NDArray[np.bool_], whole: bool, networks: Networks
+    volume: Volume,
+    grid: Grid,
+    side: Mask,
+    lung: NDArray[np.bool_],
+    plain: list[int],
+    networks: Networks,
 ) -> tuple[Mask, dict[Lobe, float]]:
     hu = networks.batch(resample_averaged(volume.hu, volume.grid, grid))
     sides = side * lung
     inputs = tasks.lobe_inputs(hu, networks.batch(sides), tasks.lung_centres(sides))
-    return read_lobes(_without_checkerboard(predict(networks.lobes, inputs)[0]), side, sides, whole)
+    return read_lobes(_without_checkerboard(predict(networks.lobes, inputs)[0]), side, sides, plain)
 
 
 def _without_checkerboard(logits: Tensor) -> Tensor:

@@ -12,9 +12,11 @@ from lobewise.report.anatomy import LEFT_LOBES, RIGHT_LOBES, Lobe
 from lobewise.segmentation.dense_vnet import Triple
 from lobewise.volume.grid import Mask
 
-# Part of the training data saturates near +150 HU, so no network sees anything brighter than this.
+# Part of the training data saturates near +150 HU, so no lesion is judged by anything brighter.
 CLIP_HU = (-1000.0, 100.0)
+TISSUE_CLIP_HU = (-200.0, 400.0)
 LEFT, RIGHT = 1, 2
+LUNG, FLUID, AIR = 0, 2, 4  # Add the side, for a class of the lung network.
 CLEAR, GROUND_GLASS, CONSOLIDATION = 1, 2, 3
 
 
@@ -48,13 +50,21 @@ LUNGS = Task(
     name="lungs",
     spacing_xyz_mm=(3.0, 3.0, 3.0),
     stride_zyx=(2, 2, 2),
-    in_channels=2,
-    classes=("background", "left lung", "right lung"),
+    in_channels=3,
+    classes=(
+        "background",
+        *("left lung", "right lung"),
+        *("left pleural effusion", "right pleural effusion"),
+        *("left pneumothorax", "right pneumothorax"),
+    ),
     groups={
         "lung": (LEFT, RIGHT),
+        "pleural effusion": (FLUID + LEFT, FLUID + RIGHT),
+        "pneumothorax": (AIR + LEFT, AIR + RIGHT),
+        "lung or background": (0, LEFT, RIGHT),
         **{name: (LEFT if lobe in LEFT_LOBES else RIGHT,) for lobe, name in _LOBE_NAMES.items()},
     },
-    scored=("lung", "left lung", "right lung"),
+    scored=("lung", "left lung", "right lung", "pleural effusion", "pneumothorax"),
 )
 LESIONS = Task(
     name="lesions",
@@ -86,6 +96,11 @@ def windows(hu: Tensor) -> Tensor:
     """[batch, 1, z, y, x] HU as two channels: air to soft tissue, and aerated lung alone."""
     hu = hu.clamp(*CLIP_HU)
     return torch.cat([(hu + 450) / 400, (hu.clamp(max=-550) + 800) / 125], dim=1)
+
+
+def chest_windows(hu: Tensor) -> Tensor:
+    """The two windows, and a third from fat to bone that is steepest between fluid and muscle."""
+    return torch.cat([windows(hu), ((hu.clamp(*TISSUE_CLIP_HU) - 25) / 40).asinh()], dim=1)
 
 
 def lung_centres(sides: Mask) -> NDArray[np.float64]:

@@ -3,23 +3,20 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from lobewise.segmentation.pipeline import MARGIN_MM
-from lobewise.segmentation.tasks import LOBES, LUNGS, Task
+from lobewise.segmentation.cavities import MARGIN_MM
+from lobewise.segmentation.tasks import LOBES, LUNGS, TISSUE_CLIP_HU, Task
 from lobewise.volume.grid import AIR_HU, Grid, Mask, bounding_box
 from lobewise.volume.model import Volume
 from lobewise.volume.resample import resample_averaged, resample_mask
 
-# One byte a voxel. Steps of 16 HU lie below the noise of lung CT.
-STEP_HU = 16
-TOP_HU = 160
-
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """`steps` counts `STEP_HU` above air. `bits` holds each voxel's allowed classes."""
+    """`bits` holds each voxel's allowed classes."""
 
-    steps: Mask
+    hu: NDArray[np.int16]
     bits: Mask
     spacing_xyz_mm: tuple[float, ...]
     weight: float = 1.0
@@ -37,8 +34,7 @@ def make_case(volume: Volume, bits: Mask, task: Task, weight: float = 1.0) -> Ca
         grid = grid.crop((slices, *bounding_box(lung, margin)[1:]))
     spacing = np.maximum(np.abs(grid.affine[:3, :3]).max(axis=1), task.spacing_xyz_mm)
     target = Grid.from_bounds(*grid.bounds_mm(), spacing)
-    hu = resample_averaged(volume.hu, volume.grid, target).clip(AIR_HU, TOP_HU)
-    steps = np.rint((hu - AIR_HU) / STEP_HU).astype(np.uint8)
+    hu = resample_averaged(volume.hu, volume.grid, target).clip(AIR_HU, TISSUE_CLIP_HU[1])
     bits = resample_mask(bits, volume.grid, target)
     bits[bits == 0] = 1  # the corners around an oblique scan are background
-    return Case(steps, bits, tuple(spacing.tolist()), weight)
+    return Case(np.rint(hu).astype(np.int16), bits, tuple(spacing.tolist()), weight)

@@ -9,6 +9,7 @@ from lobewise.segmentation.tasks import LESIONS
 from lobewise.training.fields import Random, blur, smooth_noise
 
 _BITS = LESIONS.label_bits
+_UNCLASSED_HU = (-430, -360)  # MedSeg's radiologist drew the line about here.
 
 
 def is_lung(bits: Tensor) -> Tensor:
@@ -31,6 +32,17 @@ def paste_lesions(
     return hu + strength * alpha * (donor_hu - hu).clamp(min=0), torch.where(pasted, kind, bits)
 
 
+def class_by_density(hu: Tensor, bits: Tensor, spacing: Sequence[float]) -> Tensor:
+    """Give a lesion of unknown kind the kind that its density suggests, where that is plain."""
+    unknown = bits == _BITS["lesion"]
+    if not unknown.any():
+        return bits
+    lung, sigma = is_lung(bits).float(), (0, *(2 / step for step in spacing[1:]))
+    around_hu = blur(hu * lung, sigma) / blur(lung, sigma).clamp(min=1e-3)
+    bits = bits.masked_fill(unknown & (around_hu < _UNCLASSED_HU[0]), _BITS["ground glass"])
+    return bits.masked_fill(unknown & (around_hu > _UNCLASSED_HU[1]), _BITS["consolidation"])
+
+
 def add_opacity(
     hu: Tensor, allowed: Tensor, level_hu: float, spacing: Sequence[float], random: Random
 ) -> tuple[Tensor, Tensor]:
@@ -51,22 +63,20 @@ def add_opacity(
     return torch.lerp(hu, raised, alpha), allowed & (share > 0.5)
 
 
-def add_effusion(
+def add_ground_glass(
     hu: Tensor, lung: Tensor, spacing: Sequence[float], random: Random
 ) -> tuple[Tensor, Tensor]:
-    """Turn a smooth crescent at the back of the lungs into fluid."""
-    rows = torch.arange(hu.shape[3], device=hu.device)[:, None] * spacing[1]
-    solid = blur(lung.float(), [4 / step for step in spacing]) > 0.5
-    wall_mm = (rows * solid).amax(3, keepdim=True)
-    back_mm = wall_mm.amax()
-    reach_mm = random.uniform(40, 90)
-    depth_mm = ((wall_mm - back_mm) / reach_mm + 1).clamp(min=0) * random.uniform(8, 45)
-    surface_mm = blur(wall_mm - depth_mm, (6 / spacing[0], 0, 3 / spacing[2]))
-    # A patch that ends before the back of the lung has nowhere for fluid to collect.
-    behind = (rows > surface_mm) & (depth_mm > 1) & (back_mm < rows[-3])
-    alpha = blur(behind.float(), (0.4, 0.6, 0.6)) * _through_pleura(lung)
-    fluid = random.uniform(-5, 25) + torch.randn_like(hu) * random.uniform(3, 15)
-    return torch.lerp(hu, fluid, alpha * (hu < 60)), behind & lung
+    """Veil lobules faintly, most of all under the pleura. Unlike haze, the veil has a border."""
+    field = smooth_noise(hu, random.uniform(25, 70), spacing) + 0.3 * smooth_noise(hu, 11, spacing)
+    field -= blur(lung.float(), [12 / step for step in spacing]) * random.uniform(0, 4) - 1
+    some = lung[..., ::3, ::3]
+    if not some.any():
+        return hu, lung & False
+    field -= field[..., ::3, ::3][some].quantile(random.uniform(0.6, 0.95))
+    fine, broad = (smooth_noise(hu, mm, spacing) * random.uniform(0.1, 0.35) for mm in (4, 14))
+    veil = torch.sigmoid(field / random.uniform(0.04, 0.16)) * (1 + fine + broad).clamp(min=0)
+    air = (-hu / 850).clamp(0, 1) * _through_pleura(lung)
+    return hu + air * veil * random.uniform(65, 200), lung & (field > -0.04)
 
 
 def add_bowel_gas(hu: Tensor, bits: Tensor, spacing: Sequence[float], random: Random) -> Tensor:

@@ -10,11 +10,12 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from lobewise.errors import DeclinedError
-from lobewise.report.anatomy import LEFT_LOBES, Lobe
+from lobewise.report.anatomy import LEFT_LOBES, Lobe, Pleura
 from lobewise.segmentation.networks import Networks
 from lobewise.segmentation.pipeline import segment
+from lobewise.segmentation.result import Segmentation
 from lobewise.segmentation.slices import segment_slices
-from lobewise.segmentation.tasks import LEFT, LESIONS, LOBES, RIGHT, Task
+from lobewise.segmentation.tasks import AIR, FLUID, LEFT, LESIONS, LOBES, RIGHT, Task
 from lobewise.volume.grid import Grid, Mask, bounding_box
 from lobewise.volume.model import Volume
 from lobewise.volume.resample import resample_linear, resample_mask
@@ -23,7 +24,15 @@ Flags = NDArray[np.bool_]
 Measures = dict[str, float]
 
 _COLOURS = np.array(
-    [(0, 0, 0), (60, 160, 255), (255, 200, 0), (255, 60, 60), (60, 220, 120), (200, 90, 255)]
+    [
+        (0, 0, 0),
+        (60, 160, 255),
+        (255, 200, 0),
+        (255, 60, 60),
+        (60, 220, 120),
+        (200, 90, 255),
+        (0, 255, 255),
+    ]
 )
 _PICTURE_PX = 400
 _SIDE_OF_LOBE = np.array([0, *(LEFT if lobe in LEFT_LOBES else RIGHT for lobe in Lobe)], np.uint8)
@@ -72,8 +81,17 @@ def compare(volume: Volume, bits: Mask, task: Task, networks: Networks) -> Compa
     elif task is LOBES:
         classes = found.lobes
     else:
-        classes = _SIDE_OF_LOBE[found.lobes]
+        classes = _cavity_classes(found)
     return Comparison(task, volume, bits, resample_mask(classes, found.image.grid, volume.grid))
+
+
+def _cavity_classes(found: Segmentation) -> Mask:
+    classes = _SIDE_OF_LOBE[found.lobes]
+    if found.pleura is not None and found.pleura_left is not None:
+        for label, content in ((Pleura.FLUID, FLUID), (Pleura.AIR, AIR)):
+            filled = found.pleura == label
+            classes[filled] = content + np.where(found.pleura_left[filled], LEFT, RIGHT)
+    return classes
 
 
 def measure(comparison: Comparison) -> Measures:

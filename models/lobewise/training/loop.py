@@ -64,7 +64,7 @@ def train(
             on_step(step, _finite(last_loss))
         logits = predict(batch.inputs)
         loss = partial_label_loss(logits, batch.bits, task)
-        if recipe.hard_cases:
+        if recipe.steady:
             with torch.no_grad():
                 plain_logits = predict(windows(batch.plain_hu))
             loss = loss + unsteady_loss(logits, plain_logits)

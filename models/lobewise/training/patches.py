@@ -10,12 +10,12 @@ from torch.nn import functional as F
 
 from lobewise.segmentation.dense_vnet import Triple
 from lobewise.segmentation.tasks import LESIONS, LOBES, LUNGS, Task
-from lobewise.training.cases import STEP_HU, Case
+from lobewise.training.cases import Case
 from lobewise.training.fields import Random
-from lobewise.volume.grid import AIR_HU
 
 OUTSIDE = 0  # the bit set of a voxel beyond the scan
-ON_LUNG_SHARE = {LUNGS.name: 0.6, LESIONS.name: 0.85}
+ON_LUNG_SHARE = 0.85
+_LEFT_BITS = sum(1 << n for n, name in enumerate(LUNGS.classes) if name.startswith("left"))
 
 
 class Patch(NamedTuple):
@@ -26,14 +26,16 @@ class Patch(NamedTuple):
     lungs_zyx: list[np.ndarray]
 
 
-class Source:
+class PatchCutter:
     """One case on the training device."""
 
     def __init__(self, case: Case, task: Task, device: torch.device) -> None:
         self.task, self.weight = task, case.weight
         self.spacing = np.array(case.spacing_xyz_mm)
-        self.size = np.array(case.steps.shape[::-1])
-        self.voxels = torch.from_numpy(np.stack([case.steps, case.bits]))[None].to(device)
+        self.size = np.array(case.hu.shape[::-1])
+        self.hu, self.bits = (
+            torch.from_numpy(array)[None, None].to(device) for array in (case.hu, case.bits)
+        )
         lung = (case.bits & 1) == 0
         left = (case.bits & LOBES.label_bits["left lung"]) > 0
         self.sides_mm = [_some_points(lung & side) * self.spacing for side in (left, ~left)]
@@ -56,24 +58,26 @@ class Source:
         knots = [np.linspace(-h, h, max(round(h / 25), 1) + 1) for h in half_mm[::-1]]
         points = np.stack(np.meshgrid(*knots, indexing="ij")[::-1], axis=-1)
         points = points + random.normal(0, random.uniform(0, 5), points.shape)
+        if self.task is LUNGS:
+            points = points + _lopsided(points, random)
         points = (points @ pose.T + centre_mm) / self.spacing
         if self.size[2] == 1:
             points[..., 2] = 0.5
         low = np.clip(points.min((0, 1, 2)) - 1, 0, self.size - 1).astype(int)
         high = np.clip(points.max((0, 1, 2)) + 2, low + 1, self.size).astype(int)
         coarse = torch.from_numpy(((points - low) / (high - low) * 2 - 1).astype(np.float32))
-        coarse = coarse.to(self.voxels.device, non_blocking=True).movedim(-1, 0)[None]
+        coarse = coarse.to(self.hu.device, non_blocking=True).movedim(-1, 0)[None]
         grid = F.interpolate(coarse, patch_zyx, mode="trilinear", align_corners=True).movedim(1, -1)
 
         x, y, z = map(slice, low, high)
-        steps, bits = self.voxels[..., z, y, x].float().split(1, dim=1)
-        hu = F.grid_sample(steps, grid, padding_mode="border", align_corners=False)
+        hu, bits = self.hu[..., z, y, x].float(), self.bits[..., z, y, x].float()
+        hu = F.grid_sample(hu, grid, padding_mode="border", align_corners=False)
         bits = F.grid_sample(bits, grid, mode="nearest", align_corners=False).byte()
         if mirror and self.task is LUNGS:  # sides follow patient space, also in a mirrored chest
-            bits = (bits & 1) | ((bits & 2) << 1) | ((bits & 4) >> 1)
+            bits = (bits & 1) | ((bits & _LEFT_BITS) << 1) | ((bits >> 1) & _LEFT_BITS)
         sides_mm = [np.linalg.solve(pose, (s - centre_mm).T).T + half_mm for s in self.sides_mm]
         lungs_zyx = [(side / self.task.spacing_xyz_mm)[:, ::-1] for side in sides_mm]
-        return Patch(hu * STEP_HU + AIR_HU, bits, lungs_zyx)
+        return Patch(hu, bits, lungs_zyx)
 
     def _pose(self, random: Random) -> np.ndarray:
         thick = self.spacing[2] > 3.1 or self.size[2] == 1
@@ -90,13 +94,26 @@ class Source:
         if self.task is LOBES:  # near the middle of one lung, which is all that a patch holds
             lungs = [side for side in self.sides_mm if len(side)]
             return random.choice(lungs[random.integers(len(lungs))], 8).mean(0)
+        if self.task is LUNGS:  # near the body's axis, so that the ribs show
+            middle = random.choice(self.lung_xyz, 3).mean(0)
+            away = random.random() < 0.17
+            middle[2] = random.uniform(0, self.size[2]) if away else random.choice(self.lung_xyz)[2]
+            return middle * self.spacing
         if at_base:
             return random.choice(self.lung_xyz[: len(self.lung_xyz) // 12 + 1]) * self.spacing
         if len(self.lesion_xyz) and (on_lesion or random.random() < 0.5):
             return random.choice(self.lesion_xyz) * self.spacing
-        if random.random() < ON_LUNG_SHARE[self.task.name]:
+        if random.random() < ON_LUNG_SHARE:
             return random.choice(self.lung_xyz) * self.spacing
         return random.uniform(0, self.size * self.spacing)
+
+
+def _lopsided(points_mm: np.ndarray, random: Random) -> np.ndarray:
+    """Shifts that close one side of the chest in, as after surgery or with a high diaphragm."""
+    x, _, z = np.moveaxis(points_mm, -1, 0)
+    across = np.tanh(x / 60) * random.normal(0, 1)
+    mediastinum = np.exp(-((x / 90) ** 2)) * random.normal(0, 9)
+    return np.stack([mediastinum, 0 * x, across * (7 - z / 14)], axis=-1)
 
 
 def _some_points(mask: np.ndarray) -> np.ndarray:

@@ -1,19 +1,23 @@
-"""The round field that a scanner reconstructs. The corners around it are padding."""
+"""The part of a volume that was scanned. The rest is padding."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from lobewise.volume.grid import Grid
 from lobewise.volume.model import Volume
 
 _SLICES_COMPARED = 12
+_PLANE_STEP = 5
 
 
 @dataclass(frozen=True)
 class FieldOfView:
+    """The round field that a scanner reconstructs."""
+
     x_mm: float
     y_mm: float
     radius_mm: float
@@ -41,3 +45,22 @@ class FieldOfView:
             for axis, size in enumerate(upright.shape_zyx[:0:-1])
         )
         return np.hypot(x - self.x_mm, y[:, None] - self.y_mm) <= self.radius_mm
+
+
+def scanned_bounds(volume: Volume) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The corners of the box that is left without the blank planes, in any direction."""
+    box = []
+    for axis in range(3):
+        planes = np.moveaxis(volume.hu, axis, 0)[:, ::_PLANE_STEP, ::_PLANE_STEP]
+        blank = planes.min(axis=(1, 2)) == planes.max(axis=(1, 2))
+        runs = [run for (run,) in ndimage.find_objects(ndimage.label(~blank)[0])]
+        box.append(max(runs, key=lambda run: run.stop - run.start, default=slice(None)))
+    return volume.grid.crop(tuple(box)).bounds_mm()
+
+
+def zero_padding(hu: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """What a resampler has filled with 0 around a turned scan, and would pass for water."""
+    zero = hu == 0
+    if not zero[np.ix_(*[[0, -1]] * 3)].any():
+        return np.zeros_like(zero)
+    return ndimage.maximum_filter(ndimage.minimum_filter(zero, 2), 5)

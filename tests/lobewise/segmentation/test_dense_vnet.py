@@ -53,7 +53,7 @@ def test_wrong_weights_are_refused_by_cause(tmp_path):
         load_networks(tmp_path)
     (tmp_path / "lesions").rename(tmp_path / "lungs")
     (tmp_path / "lungs" / bundle.WEIGHTS).write_bytes(b"broken")
-    with pytest.raises(DeclinedError, match="not a format 1 bundle of the lungs"):
+    with pytest.raises(DeclinedError, match="not a usable bundle of the lungs"):
         load_networks(tmp_path)
     with pytest.raises(DeclinedError, match="'cuda:99' cannot be used"):
         load_networks(device="cuda:99")

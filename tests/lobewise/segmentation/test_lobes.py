@@ -13,7 +13,7 @@ def right_lung(lower_lead, whole=True):
     logits[Lobe.RIGHT_UPPER, :30] = logits[Lobe.RIGHT_MIDDLE, 30:60] = 9
     logits[Lobe.RIGHT_UPPER, 60:], logits[Lobe.RIGHT_LOWER, 60:] = 9, 9 + lower_lead
     side = np.full(logits.shape[1:], RIGHT, np.uint8)
-    lobes, certainty = read_lobes(logits, side, side, whole)
+    lobes, certainty = read_lobes(logits, side, side, plain=(RIGHT,) if whole else ())
     return lobes[::30].ravel().tolist(), certainty
 
 

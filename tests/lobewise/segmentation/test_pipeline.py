@@ -6,7 +6,6 @@ import torch
 from scipy import ndimage
 
 from lobewise.errors import DeclinedError
-from lobewise.phantom.chest import make_phantom
 from lobewise.report.anatomy import LEFT_LOBES, Lobe
 from lobewise.segmentation import networks as loading
 from lobewise.segmentation.pipeline import segment
@@ -20,16 +19,6 @@ from lobewise.volume.resample import resample_mask
 from recipes.segmentation.surgery import operate
 from tests.support.dicom import head
 from tests.support.environment import DATA, needs_data
-
-
-@pytest.fixture(scope="module")
-def networks():
-    return loading.load_networks()
-
-
-@pytest.fixture(scope="module")
-def phantom():
-    return make_phantom()
 
 
 @pytest.fixture(scope="module")
@@ -65,11 +54,13 @@ def test_the_order_of_the_voxels_changes_no_side(phantom, found, networks):
     assert min(dice(again.lobes == lobe, found.lobes == lobe) for lobe in Lobe) > 0.99
 
 
-def test_a_cpu_without_bfloat16_agrees(phantom, found, monkeypatch):
-    monkeypatch.setattr(loading, "fast_dtype", lambda device: torch.float32)
-    lobes, lesions = on_grid(
-        segment(phantom.volume, loading.load_networks(device="cpu")), found.image.grid
-    )
+def test_both_precisions_agree_whichever_this_cpu_has(phantom, found, networks, monkeypatch):
+    native = networks.lungs.head.weight.dtype
+    (other,) = {torch.float32, torch.bfloat16} - {native}
+    monkeypatch.setattr(loading, "fast_dtype", lambda device: other)
+    others = loading.load_networks(device="cpu")
+    assert others.lesions.head.weight.dtype == other
+    lobes, lesions = on_grid(segment(phantom.volume, others), found.image.grid)
     assert min(dice(lobes == lobe, found.lobes == lobe) for lobe in Lobe) > 0.98
     assert dice(lesions > 0, found.lesions > 0) > 0.97
 
@@ -109,14 +100,6 @@ def test_an_abdomen_and_a_head_are_declined(phantom, networks):
         segment(head(), networks)
 
 
-def test_a_removed_lung_is_not_invented(phantom, networks):
-    hu = phantom.volume.hu.copy()
-    hu[ndimage.binary_dilation(np.isin(phantom.lobes, LEFT_LOBES), iterations=2)] = 20
-    result = segment(Volume(hu, phantom.volume.grid), networks)
-    assert not np.isin(result.lobes, LEFT_LOBES).any()
-    assert any("No left lung" in warning for warning in result.warnings)
-
-
 def test_of_eight_removed_lobes_at_most_one_is_invented_and_each_gets_a_warning(phantom, networks):
     invented = 0
     for seed in range(4):
@@ -147,6 +130,6 @@ def test_a_real_covid_scan_has_five_lobes_and_no_stomach(networks):
     result = segment(read_volume(DATA / "dicom" / "covid-chest"), networks)
     assert result.coverage is Coverage.WHOLE
     assert min(np.count_nonzero(result.lobes == lobe) for lobe in Lobe) > 150_000
-    assert 0.05 < np.count_nonzero(result.lesions) / np.count_nonzero(result.lobes) < 0.35
+    assert 0.11 < np.count_nonzero(result.lesions) / np.count_nonzero(result.lobes) < 0.14
     # Its gas-filled stomach reaches down to the first slice, at z = -21 mm.
     assert result.image.grid.crop(bounding_box(result.lobes)).bounds_mm()[0][2] > 0

@@ -17,11 +17,11 @@ from lobewise.training.breathing import (
     exhale,
 )
 from lobewise.training.cases import make_case
-from lobewise.training.disease import paste_lesions
+from lobewise.training.disease import class_by_density, paste_lesions
 from lobewise.training.evaluate import Comparison, measure
 from lobewise.training.folder import open_folder
 from lobewise.training.loss import partial_label_loss, unsteady_loss
-from lobewise.training.patches import Source
+from lobewise.training.patches import PatchCutter
 from lobewise.training.recipe import FURTHER_RECIPES, RECIPES, Recipe
 from lobewise.volume.grid import AIR_HU, Grid
 from lobewise.volume.model import Volume
@@ -40,10 +40,10 @@ def two_boxes(task, left="left lung", right="right lung"):
 
 
 def test_warped_patches_keep_labels_on_their_voxels_and_sides_in_patient_space():
-    source = Source(make_case(*two_boxes(LUNGS), LUNGS), LUNGS, CPU)
+    cutter = PatchCutter(make_case(*two_boxes(LUNGS), LUNGS), LUNGS, CPU)
     mirrored = set()
     for seed in range(20):
-        hu, bits, _ = source.cut((24, 32, 48), np.random.default_rng(seed))
+        hu, bits, _ = cutter.cut((24, 32, 48), np.random.default_rng(seed))
         left, right = bits == 2, bits == 4
         assert ((hu < -400) == (left | right))[bits > 0].float().mean() > 0.97
         assert left.nonzero()[:, 4].float().mean() > right.nonzero()[:, 4].float().mean()
@@ -53,9 +53,9 @@ def test_warped_patches_keep_labels_on_their_voxels_and_sides_in_patient_space()
 
 def test_a_patch_knows_where_its_lungs_lie():
     volume, bits = two_boxes(LOBES)
-    source = Source(make_case(volume, bits, LOBES), LOBES, CPU)
+    cutter = PatchCutter(make_case(volume, bits, LOBES), LOBES, CPU)
     for seed in range(5):
-        _, bits, lungs_zyx = source.cut((64, 64, 96), np.random.default_rng(seed))
+        _, bits, lungs_zyx = cutter.cut((64, 64, 96), np.random.default_rng(seed))
         for side, points in zip(("left lung", "right lung"), lungs_zyx, strict=True):
             voxels = (bits[0, 0] == LOBES.label_bits[side]).nonzero().float()
             assert points.mean(0) == pytest.approx(voxels.mean(0).numpy(), abs=4)
@@ -85,8 +85,8 @@ def test_patches_at_the_base_hold_the_lowest_lung():
     bits = np.full(hu.shape, LESIONS.label_bits["clear lung"], np.uint8)
     bits[:20] = LESIONS.label_bits["background"]
     volume = Volume(hu, Grid.from_spacing(hu.shape, LESIONS.spacing_xyz_mm))
-    source = Source(make_case(volume, bits, LESIONS), LESIONS, CPU)
-    patches = [source.cut((24, 16, 16), np.random.default_rng(n), at_base=True) for n in range(8)]
+    cutter = PatchCutter(make_case(volume, bits, LESIONS), LESIONS, CPU)
+    patches = [cutter.cut((24, 16, 16), np.random.default_rng(n), at_base=True) for n in range(8)]
     assert all({1, 2} <= set(patch.bits.unique().tolist()) for patch in patches)
 
 
@@ -99,6 +99,21 @@ def test_a_faded_consolidation_may_be_either_kind_of_lesion():
     hu, bits = paste_lesions(air, clear, air + 800, solid, strength=0.25)
     torch.testing.assert_close(hu, air + 200)
     assert (bits == LESIONS.label_bits["lesion"]).all()
+
+
+@pytest.mark.parametrize(
+    ("label", "level_hu", "taught"),
+    [
+        ("lesion", -600, "ground glass"),
+        ("lesion", -400, "lesion"),
+        ("lesion", -200, "consolidation"),
+        ("ground glass", -200, "ground glass"),
+    ],
+)
+def test_density_classes_only_what_the_labels_left_open(label, level_hu, taught):
+    bits = torch.full((1, 1, 2, 8, 8), LESIONS.label_bits[label], dtype=torch.uint8)
+    classed = class_by_density(torch.full(bits.shape, float(level_hu)), bits, (2.5, 1.25, 1.25))
+    assert (classed == LESIONS.label_bits[taught]).all()
 
 
 def test_a_partial_label_teaches_only_what_it_knows():
@@ -164,16 +179,17 @@ def test_a_bundle_names_the_weights_that_it_started_from(tmp_path):
     loop.train(cases, LUNGS, Recipe(1, 1, (16, 16, 16)), tmp_path, CPU, start)
     origin = json.loads((tmp_path / METADATA).read_text())["training"]["start_from"]
     assert origin["version"] == read_version(start) != read_version(tmp_path)
-    assert origin["training"]["steps"] == RECIPES["lungs"].steps
+    assert origin["training"]["steps"] == FURTHER_RECIPES["lungs"].steps
 
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_the_shipped_weights_name_the_committed_recipes(name):
     run = json.loads((SHIPPED / name / METADATA).read_text())["training"]
-    stages = [(run, RECIPES[name])]
-    if start := run.get("start_from"):
-        stages = [(start["training"], RECIPES[name]), (run, FURTHER_RECIPES[name])]
-    for recorded, recipe in stages:
+    stages = []
+    while start := run.get("start_from"):
+        stages.append((run, FURTHER_RECIPES[name]))
+        run = start["training"]
+    for recorded, recipe in [*stages, (run, RECIPES[name])]:
         settings = json.loads(json.dumps(asdict(recipe)))
         assert {"steps", "batch", "patch_zyx"} <= recorded.keys()
         assert all(recorded[key] == settings[key] for key in recorded.keys() & settings.keys())
