@@ -270,6 +270,7 @@ def test_a_scientist_previews_a_table_records_it_and_says_what_it_means(gateway,
     (table := tmp_path / "lab.csv").write_text(f"Accession,Result\nA1,{MARKUP}\nA2,COVID-19\n")
     page = visit("/", gateway.token("scientist"))
     expect(page).to_have_url(f"{gateway.url}/models")
+    expect(page.locator("#counts")).to_contain_text("None yet")  # The page's script has started.
     page.locator("#table").set_input_files(table)
     expect(page.locator("#preview tbody tr").first).to_contain_text("No reported study has this")
     assert stores.study(gateway.store, uid).outcome is None
