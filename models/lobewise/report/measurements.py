@@ -39,10 +39,14 @@ class Unit:
 
 @dataclass(frozen=True)
 class Rounding:
-    """Amounts from `whole_from` upwards are shown without decimals."""
+    """Amounts from `whole_from` upwards are shown without decimals.
+
+    One that rounding would carry over any of the `steps` of a score keeps a further decimal.
+    """
 
     decimals: int = 0
     whole_from: float = float("inf")
+    steps: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,8 @@ PERCENT = Unit("%", "%", " points", Concept("percent", "%", "UCUM"))
 OF_25 = Unit("", " / 25", "", Concept("no units", "1", "UCUM"))
 HU = Unit("HU", " HU", " HU", Concept("Hounsfield unit", "[hnsf'U]", "UCUM"))
 WHOLE, TENTHS, VOLUME = Rounding(), Rounding(1), Rounding(1, whole_from=10)
+# Shares are kept in hundredths, and the severity score rises at 5.00, 25.01, 50.01 and 75.01.
+SCORED = Rounding(1, steps=(5, 25.01, 50.01, 75.01))
 
 
 class Burden(Frozen):
@@ -79,7 +85,7 @@ class Burden(Frozen):
     lesion_percent: Annotated[
         float | None,
         Measurement(
-            "Lung involved", PERCENT, TENTHS, Concept("Lesion share of volume"), "Involved"
+            "Lung involved", PERCENT, SCORED, Concept("Lesion share of volume"), "Involved"
         ),
     ] = Field(description="Null if the scan misses much of the lungs.")
     ground_glass_ml: Annotated[

@@ -13,6 +13,8 @@ def amount(value: float | None, rounding: Rounding) -> str:
     if value is None:
         return MISSING
     rounded = _rounded(value, rounding)
+    if any((value < step) != (float(rounded) < step) for step in rounding.steps):
+        rounded = _rounded(value, Rounding(rounding.decimals + 1))
     if value > 0 and not rounded:
         return f"<{Decimal(1).scaleb(-rounding.decimals)}"
     return f"{rounded or abs(rounded):,}"

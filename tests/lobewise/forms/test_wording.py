@@ -3,6 +3,8 @@ import sys
 
 import pytest
 
+from lobewise.findings.burden import severity_score
+from lobewise.forms.figures import quantity
 from lobewise.forms.wording import MISSING, amount, person_name, signed
 from lobewise.report.measurements import TENTHS, VOLUME, WHOLE, Burden, declared
 
@@ -57,3 +59,11 @@ def test_the_registry_and_the_wording_load_no_drawing_or_compiling_library():
         "print(*{'reportlab', 'highdicom', 'numba', 'torch'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program]).strip() == b""
+
+
+def test_a_shown_share_never_contradicts_the_key_of_its_score():
+    shown = {n / 100: quantity("lesion_percent", n / 100).number for n in range(5, 10_001)}
+    for share, words in shown.items():
+        assert severity_score(float(words)) == severity_score(share), words
+    assert [shown[each] for each in (4.94, 4.96, 5.04)] == ["4.9", "4.96", "5.0"]
+    assert [shown[each] for each in (24.96, 25.04, 25.05)] == ["25.0", "25.04", "25.1"]
