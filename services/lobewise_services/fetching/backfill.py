@@ -9,6 +9,7 @@ from lobewise_services.fetching.studies import (
     fetch_study,
     is_unfinished,
     may_show_chest,
+    of_another_site,
     open_archive,
     stored,
     was_erased,
@@ -24,6 +25,7 @@ class Result(StrEnum):
     WANTED = "would be fetched"
     PRESENT = "already here"
     ERASED = "erased earlier, so left out"
+    ANOTHER_SITE = "another site's patient"
     NOT_CHEST = "described as another part of the body"
     NO_CT = "no CT came"
     NOT_FOUND = "no CT study has this accession number"
@@ -51,6 +53,8 @@ def backfill_study(
     store: Store, source: Source, found: Found, *, named: bool, deliver: bool, dry_run: bool
 ) -> Result:
     """A study that was `named` by its accession number is fetched whatever its description."""
+    if of_another_site(store, source, found.details):
+        return Result.ANOTHER_SITE
     with store.read() as session:
         study = stored(session, found.uid)
         whole = study is not None and not is_unfinished(session, study)

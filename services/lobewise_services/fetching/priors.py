@@ -11,6 +11,7 @@ from lobewise_services.fetching.studies import (
     fetch_study,
     is_unfinished,
     may_show_chest,
+    of_another_site,
     open_archive,
     stored,
     was_erased,
@@ -96,6 +97,7 @@ def candidates(store: Store, source: Source, study: Study) -> list[str]:
         and may_show_chest(found.details)
         and found.details.patient_id == own.patient_id
         and likeness(own, found.details) is not Likeness.OTHER
+        and not of_another_site(store, source, found.details)
     ]
     return [found.uid for found in sorted(earlier, key=performed, reverse=True)][:MOST_CANDIDATES]
 

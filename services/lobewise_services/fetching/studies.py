@@ -12,6 +12,7 @@ from lobewise_services.fetching.web import WebArchive
 from lobewise_services.settings import DicomSource, Source
 from lobewise_services.store.database import MEGABYTE, Store
 from lobewise_services.store.tables import AuditEntry, Fetch, Study, now
+from lobewise_services.studies.sites import is_foreign, named_sites
 
 RESERVES_KEPT = 5  # Fetching stops well before new studies would be refused.
 _CHEST = re.compile(r"chest|thora|t[oó]ra[xc]|lung|pulm|poumon|hrct|ctpa|\b(cap|tap|pe)\b|body|胸")
@@ -36,6 +37,13 @@ def may_show_chest(details: PatientStudy) -> bool:
     """Only a description that names another part, and not the chest, rules a study out."""
     description = details.study_description.casefold().replace("_", " ")
     return bool(_CHEST.search(description)) or not _ELSEWHERE.search(description)
+
+
+def of_another_site(store: Store, source: Source, details: PatientStudy) -> bool:
+    """An archive that several sites share answers with the patients of them all."""
+    with store.read() as session:
+        named = named_sites(session, store.settings)
+    return is_foreign(store.settings, details.issuer_of_patient_id, source.site, named)
 
 
 def stored(session: Session, uid: str) -> Study | None:

@@ -19,7 +19,7 @@ from lobewise_services.studies.instances import InstanceTags
 from lobewise_services.studies.outbox import start_delivering
 from lobewise_services.studies.priors import plan_prior_searches
 from lobewise_services.studies.requests import FETCHED, URGENT
-from lobewise_services.studies.sites import Sender, may_add, named_sites, site_of
+from lobewise_services.studies.sites import Sender, is_foreign, may_add, named_sites, site_of
 from lobewise_services.studies.states import Trigger, advance
 
 # C-MOVE answers on an association of its own, so a study that was asked for is known by its UID.
@@ -38,7 +38,7 @@ def admit(
     """Find or create the study, locked."""
     named = named_sites(session, settings)
     site = site_of(sender, details.issuer_of_patient_id, named)
-    if sender.confined and details.issuer_of_patient_id in named - {site}:
+    if sender.confined and is_foreign(settings, details.issuer_of_patient_id, site, named):
         raise RefusedError(Refusal.NOT_AUTHORIZED, "the patient belongs to another site")
     study = session.scalar(select(Study).where(Study.uid == tags.study_uid).with_for_update())
     fetch = expected(session, tags.study_uid) if study is None or study.fetched else None

@@ -59,6 +59,12 @@ def site_of(sender: Sender, issuer: str, named: Collection[str]) -> str:
     return ONE_SITE if REST in named else issuer or sender.name
 
 
+def is_foreign(settings: Settings, issuer: str, site: str, named: Collection[str]) -> bool:
+    """Whether an issuer marks another site's patient: by any caller's `issuers`, else its name."""
+    mapped = {caller.issuers[issuer] for caller in settings.callers if issuer in caller.issuers}
+    return bool((mapped or {issuer}.intersection(named)) - {site})
+
+
 def may_add(study: Study, sender: Sender, site: str, named: Collection[str]) -> bool:
     """A scanner and its PACS may both send one study, unless they are named as two sites."""
     if site == study.site or sender.confined:

@@ -1,6 +1,7 @@
 """Query and retrieve, against Orthanc and DCMTK."""
 
 import json
+from contextlib import suppress
 
 import pytest
 from pydicom.uid import JPEGLSLossless
@@ -11,12 +12,15 @@ from lobewise_cli.backfill import read_accessions
 from lobewise_cli.main import app
 from lobewise_services.access.audit import AuditTrail
 from lobewise_services.access.tokens import ADMIN
-from lobewise_services.fetching.priors import fetch_priors
+from lobewise_services.fetching.archive import FetchError
+from lobewise_services.fetching.priors import candidates, fetch_priors
+from lobewise_services.fetching.studies import fetch_study
 from lobewise_services.monitoring.queue import failing_sources
 from lobewise_services.review.worklist import Filters, Order, list_studies
 from lobewise_services.store.tables import Delivery, Event, Fetch, PriorSearch, now
 from lobewise_services.studies import leases
 from lobewise_services.studies.erasure import erase
+from lobewise_services.studies.sites import Sender
 from tests.support.dicom import dose_report, scout, transcode
 from tests.support.stores import (
     QUIET_S,
@@ -165,6 +169,29 @@ def test_a_back_fill_shows_progress_and_resumes(connect, way):
     )
     assert (run.exit_code, len(uids(store)), len(rows(store, Delivery, uid))) == (1, 3, 1)
     assert "A0: no CT study has this accession number" in run.stderr
+
+
+@pytest.mark.parametrize("way", ["orthanc-get", "orthanc-web"])
+def test_a_shared_archive_gives_a_site_only_its_own_patients(connect, way):
+    issuers = {"NORTH": "north", "SOUTH": "south"}
+    callers = [{"ae_title": "PACS", "address": "127.0.0.1", "issuers": issuers}]
+    site = connect(way, source={"site": "north"}, callers=callers)
+    own, foreign = (
+        earlier(2, 1, IssuerOfPatientID="NORTH"),
+        earlier(3, 1, IssuerOfPatientID="SOUTH"),
+    )
+    site.archive.add([*own, *foreign])
+    own_uid = own[0].StudyInstanceUID
+    variables = {"LOBEWISE_CALLERS": json.dumps(callers), "LOBEWISE_DESTINATIONS": "[]"}
+    run = fetch(site, "--from", "2024-01-01", "--to", "2024-01-04", **variables)
+    assert (run.exit_code, uids(site.store)) == (0, {own_uid})
+    assert "another site's patient: 1" in run.stdout
+
+    with suppress(FetchError):  # As when an archive's answer to the query leaves the issuer out.
+        fetch_study(site.store, site.source, foreign[0].StudyInstanceUID)
+    assert uids(site.store) == {own_uid}
+    later = receive(site.store, new_series(1), Sender("SCANNER", "north"))
+    assert candidates(site.store, site.source, study(site.store, later)) == [own_uid]
 
 
 def test_slips_name_their_cause(connect):
