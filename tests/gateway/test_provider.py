@@ -97,3 +97,15 @@ def test_a_service_with_sites_needs_the_claim_that_names_one():
     callers = [{"ae_title": site, "address": "127.0.0.1", "site": site} for site in "NS"]
     with pytest.raises(DeclinedError, match="site_claim"):
         load_settings(oidc=oidc | {"site_claim": None}, callers=callers)
+
+
+def test_sites_that_only_tokens_name_need_that_claim_too(provider, tmp_path):
+    port, provider.claims = free_port(), READER
+    oidc = OIDC | {"issuer": provider.url, "public_url": f"http://127.0.0.1:{port}"}
+    with Gateway(tmp_path, http_port=port, oidc=oidc | {"site_claim": None}) as gateway:
+        for site, status in (("north", 200), ("south", 401)):
+            gateway.token("reader", site=site)
+            client = gateway.client(follow_redirects=True)
+            page = client.get("/sign-in/provider")
+            assert client.get("/api/v1/studies").status_code == status
+        assert "site_claim" in page.text

@@ -16,7 +16,7 @@ from lobewise_gateway.problems import unauthorized
 from lobewise_gateway.provider import CALLBACK, Attempt, Provider
 from lobewise_gateway.routes.pages import own_page, session_values, templates
 from lobewise_services.access import sessions
-from lobewise_services.access.claims import principal_from
+from lobewise_services.access.claims import principal_from, require_site_claim
 from lobewise_services.errors import NotFoundError
 
 log = logging.getLogger("lobewise.http")
@@ -88,6 +88,7 @@ async def return_from_provider(
         if not code:
             raise DeclinedError("the provider did not let you in")
         claims = await provider.finish(attempt, code)
+        await run_in_threadpool(require_site_claim, shared.store, provider.settings)
         who = principal_from(claims, provider.settings)
     except DeclinedError as error:
         return _page(request, shared, attempt.next if attempt else "", error)

@@ -7,6 +7,15 @@ from lobewise.errors import DeclinedError
 from lobewise_services.access.roles import Role
 from lobewise_services.access.tokens import Principal, check_principal
 from lobewise_services.settings import EVERY_SITE, Oidc
+from lobewise_services.store.database import Store
+from lobewise_services.studies.sites import named_sites
+
+
+def require_site_claim(store: Store, oidc: Oidc) -> None:
+    """Tokens name sites too, and the settings cannot know of those."""
+    with store.read() as session:
+        if not oidc.site_claim and len(named_sites(session, store.settings)) > 1:
+            raise DeclinedError("there are several sites, so an operator must set oidc.site_claim")
 
 
 def principal_from(claims: Mapping[str, Any], oidc: Oidc) -> Principal:
