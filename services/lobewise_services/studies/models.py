@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 
 from lobewise.diagnosis.loading import DiagnosisModels
 from lobewise.diagnosis.model_file import ModelFile
+from lobewise.diagnosis.trial import judge
 from lobewise.report.model import Report
 from lobewise.report.scores import SCORE_TITLES, Standing, Validation
 from lobewise_services.store.tables import Fit, FittedModel, Release
@@ -100,6 +101,19 @@ def quotes_withdrawn(report: Report, models: DiagnosisModels) -> bool:
         for name, score in report.scores.items()
         if score.standing is Standing.RELEASED
     )
+
+
+def without_withdrawn(session: Session, site: str, report: Report) -> Report:
+    """The report with each score back on trial whose model's release has since ended."""
+    digests = report.provenance.diagnosis_models
+    releases = session.scalars(select(Release).filter_by(site=site))
+    released = {each.name for each in releases if each.digest == digests.get(each.name)}
+    on_trial = {
+        name: judge(score, Standing.TRIAL, ())
+        for name, score in report.scores.items()
+        if score.standing is Standing.RELEASED and name not in released
+    }
+    return report.model_copy(update={"scores": report.scores.model_copy(update=on_trial)})
 
 
 def _as_reported(model: SiteModel) -> ModelFile:

@@ -71,3 +71,5 @@ def advance(session: Session, study: Study, trigger: Trigger) -> None:
         study.lease = study.lease_holder = study.lease_expires_at = None
         if session.scalar(select(exists().where(Arrival.study_id == study.id))):
             advance(session, study, Trigger.INSTANCE_ARRIVED)
+    if study.status is Status.REPORTED and study.amendment:  # Its report names the former details.
+        advance(session, study, Trigger.RERUN_REQUESTED)

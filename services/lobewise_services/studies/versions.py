@@ -8,6 +8,7 @@ from lobewise_services.errors import StaleVersionError
 from lobewise_services.settings import Settings
 from lobewise_services.store.journal import announce, record
 from lobewise_services.store.tables import ReportVersion, Status, Study, TrendQuote
+from lobewise_services.studies.models import without_withdrawn
 from lobewise_services.studies.outbox import plan_deliveries
 
 
@@ -22,6 +23,8 @@ def add_version(
     version.study_id = study.id
     version.version = study.version = report.version
     version.verified = report.verification is not None
+    if not version.verified:  # What a reader has signed is stored as they saw it.
+        report = without_withdrawn(session, study.site, report)
     named = report.model_copy(update={"site_name": settings.name_of(study.site)})
     version.body = reworded(named).model_dump_json()
     version.prior_uid = report.change.study_instance_uid if report.change else None

@@ -3,14 +3,16 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import delete, select
 
 from lobewise.diagnosis.revision import supersede
+from lobewise.diagnosis.trial import clinical_scores
+from lobewise.report.scores import Score, Standing
 from lobewise_services.errors import StaleVersionError
 from lobewise_services.intake.transfer import Sender
 from lobewise_services.store.journal import announce
 from lobewise_services.store.studies import find_study
-from lobewise_services.store.tables import Change, ReportVersion, Status
+from lobewise_services.store.tables import Change, Release, ReportVersion, Status, now
 from lobewise_services.studies import results
 from lobewise_services.studies.erasure import erase
 from lobewise_services.studies.requests import record_outcome, submit_correction
@@ -19,9 +21,11 @@ from tests.support.stores import (
     PACS,
     SETTLE_S,
     age,
+    changed,
     finish_job,
     new_series,
     receive,
+    reissued,
     report_of,
     reported,
     rows,
@@ -101,6 +105,27 @@ def test_a_prior_that_comes_late_updates_the_comparison_unless_it_is_signed(any_
     assert report_of(any_store, current) == signed
 
 
+def test_a_score_whose_release_has_ended_is_on_trial_in_every_new_version(store):
+    uid = reported(store)
+    first = report_of(store, uid)
+    release = {"name": "combined", "digest": first.provenance.diagnosis_models["combined"]}
+    with store.write() as session:
+        session.add(Release(site="default", actor="x", at=now(), validation={}, **release))
+    released = {"combined": Score(probability=0.8, standing=Standing.RELEASED)}
+    scored = first.model_copy(update={"scores": first.scores.model_copy(update=released)})
+    publish_revision(store, uid, 1, supersede(scored, first, "x"), "x", "reader")
+    prior = reported(store, new_series(StudyDate="20240105"))
+    assert report_of(store, uid, 3).scores.combined.probability == 0.8
+
+    with store.write() as session:
+        session.execute(delete(Release))
+    reported(store, new_series(StudyDate="20240109"))
+    erase(store, prior)
+    report = report_of(store, uid)
+    assert report.version > 3
+    assert (clinical_scores(report), report.scores.combined.trial.probability) == ([], 0.8)
+
+
 def test_studies_without_a_birth_date_are_never_compared(store):
     reported(store, new_series(StudyDate="20240101", PatientBirthDate=""))
     assert report_of(store, reported(store, new_series(PatientBirthDate=""))).change is None
@@ -150,6 +175,18 @@ def test_a_mask_that_cannot_be_used_fails_visibly_and_the_report_stands(store, m
     assert "outside the lungs" in failed.reason
     assert rows(store, Change, uid)[-1].status is Status.FAILED
     submit_correction(store, uid, 1, mask, "reader")
+
+
+def test_a_refused_mask_does_not_hold_up_corrected_details(store, mask):
+    series = new_series()
+    uid = reported(store, series, forms=True)
+    submit_correction(store, uid, 1, mask, "reader")
+    age(store, uid, 0)
+    age(store, receive(store, changed(series, PatientID="RIGHT")), SETTLE_S)
+    results.refuse_mask(store, start_job(store), "It lies outside the lungs.")
+    assert age(store, uid, 0).status is Status.QUEUED
+    assert reissued(store, uid).patient.id == "RIGHT"
+    assert (study(store, uid).status, study(store, uid).amendment) == (Status.REPORTED, None)
 
 
 def test_an_outcome_is_not_overwritten_unawares(store):
