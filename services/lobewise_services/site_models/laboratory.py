@@ -7,10 +7,12 @@ from pathlib import Path
 
 from lobewise.errors import DeclinedError
 from lobewise.fitting.sheet import NoColumnError, Sheet, listed, read_sheet, text
-from lobewise.report.signs import letters
+from lobewise.report.signs import is_blank, letters
 from lobewise_services.site_models.dates import DateOrder, read_dates
+from lobewise_services.site_models.meanings import outcome_key
 
 MAX_ROWS = 50_000
+_AWAITED = {"pending", "inprogress", "awaited"}
 # The headings of each column, the likeliest first.
 HEADINGS = {
     "outcome": ("outcome", "final diagnosis", "diagnosis", "result", "test result", "pcr result"),
@@ -51,6 +53,11 @@ class Table:
     columns: dict[str, str]
 
 
+def is_outcome(result: str) -> bool:
+    """A lone minus is a negative result."""
+    return result == "-" or not (is_blank(result) or outcome_key(result) in _AWAITED)
+
+
 def read_results(path: Path, column: str | None, dates: DateOrder | None) -> Table:
     """`column` is the outcome's heading. Beside a column of tests, a result names its test."""
     sheet = _read(path, column)
@@ -79,7 +86,7 @@ def read_results(path: Path, column: str | None, dates: DateOrder | None) -> Tab
         return [" ".join(text(cell).split()) for cell in sheet.column(places[field])]
 
     outcomes = [
-        f"{test} {outcome}".strip() if outcome else ""
+        f"{test} {outcome}".strip() if is_outcome(outcome) else ""
         for test, outcome in zip(cells("test"), cells("outcome"), strict=True)
     ]
     written = cells("date") if "patient_id" in places else cells("")

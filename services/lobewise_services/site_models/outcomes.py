@@ -12,9 +12,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from lobewise.errors import DeclinedError
-from lobewise.report.signs import is_blank
 from lobewise.volume.header import PatientStudy
-from lobewise_services.site_models.laboratory import Result
+from lobewise_services.site_models.laboratory import Result, is_outcome
 from lobewise_services.site_models.meanings import outcome_key
 from lobewise_services.store.database import Store
 from lobewise_services.store.studies import lock_study
@@ -24,7 +23,6 @@ from lobewise_services.studies.requests import clean_outcome, set_outcome
 
 USUAL_DAYS = 3
 BATCH = 200
-_AWAITED = {"pending", "inprogress", "awaited"}
 
 
 class State(StrEnum):
@@ -137,7 +135,7 @@ def match_results(store: Store, site: str, results: Sequence[Result], days: int)
 def _match(studies: _Studies, result: Result) -> Matched:
     try:
         outcome = clean_outcome(result.outcome) or ""
-        if (is_blank(outcome) and outcome != "-") or outcome_key(outcome) in _AWAITED:
+        if not is_outcome(outcome):
             raise DeclinedError("It has no outcome.")
         study = studies.find(result)
     except DeclinedError as refusal:

@@ -11,6 +11,8 @@ from lobewise.report.scores import Classes
 from lobewise_services.site_models.dates import DateOrder, read_dates
 from lobewise_services.site_models.laboratory import read_results
 from lobewise_services.site_models.meanings import classify
+from lobewise_services.site_models.outcomes import State, match_results
+from tests.support.stores import new_series, reported
 
 REFERENCE = Classes(positive="COVID-19", negative="other pneumonia")
 PCR = Classes(positive="SARS-CoV-2 RT-PCR positive", negative="RT-PCR negative")
@@ -65,3 +67,12 @@ def test_a_result_names_its_test_and_a_table_that_cannot_be_matched_says_why(tmp
         file.write_text(f"{header}\n7,positive\n")
         with pytest.raises(DeclinedError, match=cause):
             read_results(file, None, None)
+
+
+def test_an_awaited_result_is_no_outcome_beside_its_tests_name(store, tmp_path):
+    reported(store, new_series(AccessionNumber="A1"))
+    rows = [f"A1,PCR,{result}" for result in ("Pending", "N/A", "in progress", "", "-")]
+    (file := tmp_path / "table").write_text("\n".join(["Accession,Test,Result", *rows]))
+    *awaited, last = match_results(store, "default", read_results(file, None, None).results, 3)
+    assert [each.reason for each in awaited] == ["It has no outcome."] * 4
+    assert (last.state, last.result.outcome) == (State.NEW, "PCR -")
