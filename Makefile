@@ -15,7 +15,7 @@ lint: .venv/ready node_modules/.ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	npm run --silent lint
+	tests/npm.sh run --silent lint
 
 bench: .venv/ready programs reference
 	set -e; for name in $(BENCHMARKS); do OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m benchmarks.$$name; done
@@ -27,8 +27,8 @@ bench: .venv/ready programs reference
 
 node_modules/.ready: package.json package-lock.json
 	command -v npm >/dev/null || tests/install-programs.sh
-	npm ci --no-audit --no-fund
-	touch $@
+	tests/npm.sh ci --no-audit --no-fund
+	if command -v npm >/dev/null; then touch $@; fi
 
 programs:
 	tests/install-programs.sh
