@@ -6,7 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from lobewise.errors import DeclinedError
-from lobewise.findings.correction import apply_drawing, carry_over, give_back, replace_lesions
+from lobewise.findings.correction import (
+    apply_drawing,
+    carry_over,
+    replace_lesions,
+    revert_cleared_lung,
+)
 from lobewise.findings.edits import apply_edits
 from lobewise.findings.parts import parts_of
 from lobewise.segmentation.result import Segmentation
@@ -51,7 +56,7 @@ def as_corrected(job: Assignment, volume: Volume, found: Segmentation) -> Segmen
         after = apply_drawing(before, read_mask(job.new_mask, frame_uid), found.lesions)
     if not after.lobes.any():
         raise DeclinedError("No lung would be left.")
-    return give_back(found, before, after)
+    return revert_cleared_lung(found, before, after)
 
 
 def _kept_or_found(job: Assignment, found: Segmentation) -> Segmentation:

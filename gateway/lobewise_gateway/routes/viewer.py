@@ -55,7 +55,7 @@ class Chest(Schema):
     levels: list[list[int]]
 
 
-class Source(Schema):
+class SourceGeometry(Schema):
     """In LPS millimetres: one pixel's step along a row and down a column, and each first pixel."""
 
     columns: int
@@ -110,12 +110,12 @@ def get_chest(shared: Shared, caller: Staff, study_uid: StudyUid) -> Chest:
 
 
 @router.get("/api/v1/studies/{study_uid}/view/source")
-def get_source(shared: Shared, caller: Staff, study_uid: StudyUid) -> Source:
+def get_source(shared: Shared, caller: Staff, study_uid: StudyUid) -> SourceGeometry:
     """Where the images lie as they were sent. Not found unless they are axial."""
     open_view(shared, caller, study_uid)
     source = viewing.axial_source(shared.store, study_uid)
     between_rows, between_columns = source.pixel_spacing_mm
-    return Source(
+    return SourceGeometry(
         columns=source.columns,
         rows=source.rows,
         across_mm=[between_columns * each for each in source.orientation[:3]],

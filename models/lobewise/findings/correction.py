@@ -98,7 +98,9 @@ def replace_lesions(segmentation: Segmentation, mask: Mask, grid: Grid) -> Segme
     return replace(corrected, warnings=tuple(warnings))
 
 
-def give_back(found: Segmentation, before: Segmentation, after: Segmentation) -> Segmentation:
+def revert_cleared_lung(
+    found: Segmentation, before: Segmentation, after: Segmentation
+) -> Segmentation:
     """What became lung only by being marked as a lesion is lung no longer, once that is cleared."""
     cleared = (before.lesions != 0) & (after.lesions == 0) & (after.lobes != 0) & (found.lobes == 0)
     if not cleared.any():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lobewise.errors import DeclinedError
-from lobewise.findings.correction import apply_drawing, carry_over, give_back
+from lobewise.findings.correction import apply_drawing, carry_over, revert_cleared_lung
 from lobewise.findings.edits import Edits, apply_edits
 from lobewise.findings.hull import MARGIN
 from lobewise.report.anatomy import Lobe, Pleura
@@ -51,7 +51,7 @@ def test_past_the_outline_the_brush_stops_near_the_lungs_and_erasing_gives_that_
     added = (after.lobes != 0) & (chest.lobes == 0)
     assert set(after.lobes[added]) == {Lobe.LEFT_LOWER}
     assert chest.x.ravel()[added.any(axis=(0, 1))].max() == RADIUS_MM + MARGIN
-    erased = give_back(found, after, edited(after, brush("clear", point, radius_mm=15)))
+    erased = revert_cleared_lung(found, after, edited(after, brush("clear", point, radius_mm=15)))
     assert np.array_equal(erased.lobes, chest.lobes)
 
 
