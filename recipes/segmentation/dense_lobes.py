@@ -27,8 +27,7 @@ FAT_HU = -70
 
 
 def regions(lobes: Mask) -> Iterator[tuple[str, Region]]:
-    for lobe in Lobe:
-        yield lobe.key, lobes == lobe
+    yield from ((lobe.key, lobes == lobe) for lobe in Lobe if lobe in lobes)
     yield "left_lung", np.isin(lobes, LEFT_LOBES)
     yield "right_lung", np.isin(lobes, RIGHT_LOBES)
     rows = np.arange(lobes.shape[1])[:, None]
@@ -62,8 +61,8 @@ def main(paths: list[Path]) -> None:
             resample_mask(mask, before.image.grid, scan.grid)
             for mask in (before.lobes, diseased(before))
         )
-        for number, (name, region) in enumerate(regions(lobes)):
-            bronchi = (number + len(rows) // 8) % 2 == 0
+        for name, region in regions(lobes):
+            bronchi = len(rows) % 2 == 0
             found = segment(fill(scan, region, bronchi=bronchi), networks)
             true_ml = np.count_nonzero(region | known) * scan.grid.voxel_ml
             found_ml = np.count_nonzero(diseased(found)) * found.image.grid.voxel_ml

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 import torch
@@ -8,7 +9,7 @@ from safetensors.torch import load_file
 from lobewise.errors import DeclinedError
 from lobewise.segmentation import bundle
 from lobewise.segmentation.networks import SHIPPED, load_networks
-from lobewise.segmentation.tasks import LESIONS, LUNGS, TASKS
+from lobewise.segmentation.tasks import LESIONS, LUNGS, TASKS, chest_windows, windows
 
 
 @pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
@@ -43,6 +44,19 @@ def test_a_sites_bundle_replaces_only_its_own_network(tmp_path):
     bundle.write_bundle(tmp_path / "lungs", LUNGS, bundle.new_network(LUNGS), {})
     own, shipped = load_networks(tmp_path, "cpu").versions, load_networks(device="cpu").versions
     assert [name for name in TASKS if own[name] != shipped[name]] == ["lungs"]
+
+
+def test_a_lung_network_of_format_1_gives_the_same_lungs_and_claims_no_pleura(tmp_path):
+    torch.manual_seed(0)
+    task = replace(LUNGS, in_channels=2, classes=LUNGS.classes[:3])
+    released, hu = bundle.new_network(task).half().float().eval(), 500 * torch.randn(1, 1, 9, 9, 9)
+    bundle.write_bundle(tmp_path / "lungs", task, released, {"lobewise_format": 1})
+    with torch.no_grad():
+        chances = bundle.read_bundle(tmp_path / "lungs", LUNGS).eval()(chest_windows(hu)).softmax(1)
+        expected = released(windows(hu)).softmax(1)
+    torch.testing.assert_close(chances[:, :3], expected, atol=1e-3, rtol=0)
+    assert not load_networks(tmp_path, "cpu").finds_pleura
+    assert load_networks(device="cpu").finds_pleura
 
 
 def test_wrong_weights_are_refused_by_cause(tmp_path):
