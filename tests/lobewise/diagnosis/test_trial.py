@@ -51,7 +51,7 @@ def test_every_shipped_model_runs_and_is_on_trial(analysis):
     assert "SCORES" not in render_text(analysis.report)
 
 
-@pytest.mark.parametrize("left_out", [*SIGNS.keys() - {"ground_glass"}, *CLINICAL])
+@pytest.mark.parametrize("left_out", sorted([*SIGNS.keys() - {"ground_glass"}, *CLINICAL]))
 def test_one_input_that_is_not_confirmed_keeps_a_published_model_on_trial(analysis, left_out):
     signs, clinical = (
         {k: v for k, v in each.items() if k != left_out} for each in (SIGNS, CLINICAL)
