@@ -24,7 +24,7 @@ def test_a_series_gives_a_summary_and_every_file(tmp_path):
     assert f"AUC {trial['worst_validation']['auc']:.2f}" in line
     assert report["findings_text"] in (out / "report.txt").read_text()
     assert report["scores"]["pcr_clinical"]["prevalence"] == 0.1
-    assert len(list(out.iterdir())) == 8
+    assert len(list(out.iterdir())) == 9
 
 
 def test_a_declined_input_exits_3_and_writes_nothing(tmp_path):

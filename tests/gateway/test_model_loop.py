@@ -25,7 +25,7 @@ BLOCK = np.s_[16:46, 100:140, 160:230]
 
 def phantom(disease: str, seed: int):
     rng = np.random.default_rng(seed)
-    whole = Chest().ball((80, 0, 30), rng.uniform(5, 7), DISEASES[disease]).segmentation()
+    whole = Chest().ball((80, 0, 30), rng.uniform(6, 8), DISEASES[disease]).segmentation()
     hu = whole.image.hu[BLOCK] + rng.normal(0, 20, whole.image.hu[BLOCK].shape).astype("f")
     masks = {name: getattr(whole, name)[BLOCK].copy() for name in ("lobes", "lesions")}
     return replace(whole, image=Volume(hu, whole.image.grid.crop(BLOCK)), **masks)

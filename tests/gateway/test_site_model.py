@@ -21,7 +21,7 @@ DISEASES = {"COVID-19": (GLASS, 85), "influenza": (DENSE, 35)}
 
 def chest_with(disease: str, seed: int):
     kind, sideways_mm = DISEASES[disease]
-    radius_mm = np.random.default_rng(seed).uniform(6, 9)
+    radius_mm = np.random.default_rng(seed).uniform(8, 10)
     return Chest().ball((sideways_mm, 0, 30), radius_mm, kind).add_noise(10 + seed).segmentation()
 
 
