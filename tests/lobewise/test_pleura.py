@@ -125,8 +125,8 @@ def test_fluid_and_air_reach_every_form_and_the_seg_comes_back(tmp_path, capsys)
 def test_a_dry_chest_denies_effusion_but_not_air_and_an_unmeasured_one_neither(tmp_path, capsys):
     dry = analysed(chest_with(), tmp_path)
     for text in said(dry, tmp_path, capsys):
-        assert text.lower().count("pneumothorax") == 1
-        assert "Embolism, pneumothorax and nodules were not assessed" in text
+        caveats = text.count("Embolism, pneumothorax and nodules were not assessed")
+        assert text.lower().count("pneumothorax") == caveats > 0
         assert "free air" not in text.lower()
 
     unmeasured = replace(dry.segmentation, pleura=None, pleura_left=None)

@@ -102,10 +102,10 @@ def test_change_is_this_study_minus_the_previous(analysis, models):
     def on(report, day):
         return report.model_copy(update={"study": Study(performed_on=date(2021, 3, day))})
 
-    now, before = on(analysis.report, 9), on(analyse(models, 6).report, 2)
+    now, before = on(analysis.report, 9), on(analyse(models, 8).report, 2)
     change = compare(now, before).change
     assert (change.days, change.caveats, change.lungs.severity_score) == (7, (), 0)
-    assert change.lobes["left_upper"].lesion_ml == pytest.approx(7.2 - 0.9, abs=0.1)
+    assert change.lobes["left_upper"].lesion_ml == pytest.approx(7.2 - 2.1, abs=0.1)
     assert change.lobes["right_lower"].lesion_ml == 0
 
     enhanced = before.model_copy(

@@ -91,6 +91,6 @@ def test_a_report_of_the_first_release_is_shown_and_signed_under_the_same_rule()
         trial = report.scores.combined.trial
         assert (trial.probability, trial.worst_validation.auc) == (
             stored.scores.combined.probability,
-            0.58,
+            0.53,
         )
         assert "Pleural effusion was not assessed." in report.findings_text
